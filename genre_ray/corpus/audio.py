@@ -1,0 +1,227 @@
+"""Decoding: any supported file to mono float32 at 22,050 Hz."""
+
+import math
+from collections.abc import Iterator
+from itertools import groupby
+from typing import BinaryIO, NamedTuple
+
+import av
+import numpy as np
+import soxr
+
+from genre_ray import storage
+from genre_ray.corpus import SAMPLE_RATE
+from genre_ray.errors import BadTrackError, GenreRayError
+from genre_ray.storage.base import patiently
+
+MAX_SECONDS = 6 * 3600
+
+# Playlists, concat scripts and the like are left out, so a file can never name another.
+_CONTAINERS = "mp3,wav,w64,flac,ogg,mov,aiff,au,aac,caf,wv,ape,asf,matroska"
+_NO_FOLLOWING = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
+# Here a seek gives the very samples of a whole decode. AAC and Opus decoders carry state, and
+# other containers round their timestamps, so those are decoded from the start.
+_EXACT_SEEK = {"mp3", "flac", "aiff", "au"}
+# An MP3 frame borrows bits from earlier ones: up to 1.5 s of them at the lowest rates.
+_RUN_UP_SECONDS = 2
+_PIECE_SAMPLES = 1 << 15
+_PLACEHOLDERS = {"", "unknown", "unknown artist", "unknown album", "various artists"}
+
+
+class Audio(NamedTuple):
+    waveform: np.ndarray
+    start_seconds: float
+    warning: str | None
+    tags: dict[str, str]  # whichever of artist, album, title and genre the file states
+
+
+def load_audio(uri: storage.Uri, *, offset: float = 0, duration: float | None = None) -> np.ndarray:
+    """Decode a file, or `duration` seconds of it from `offset`, to mono float32 at 22,050 Hz.
+
+    An excerpt that would run past the end is moved earlier.
+
+    >>> load_audio("song.mp3", offset=30, duration=30).shape
+    (661500,)
+    """
+    location = storage.absolute(uri)
+    try:
+        return patiently(lambda: decode(location, offset, duration)).waveform
+    except BadTrackError as error:
+        raise GenreRayError(f"{uri} is {error}") from None
+
+
+def decode(uri: str, offset: float, duration: float | None) -> Audio:
+    """As `load_audio`, but raises BadTrackError, and leaves storage faults to the caller."""
+    try:
+        with storage.open_file(uri) as file:
+            if not file.read(1):
+                raise BadTrackError("empty", "the file has no bytes")
+            audio = _excerpt(file, offset, duration, may_skip=True)
+            audio = audio or _excerpt(file, offset, duration, may_skip=False)
+    except av.FFmpegError as error:
+        raise BadTrackError("unreadable", f"not audio that FFmpeg reads: {error.strerror}") from None
+    except (FileNotFoundError, IsADirectoryError):
+        raise BadTrackError("missing", "no such file") from None
+    except PermissionError:
+        raise BadTrackError("denied", "no permission to read the file") from None
+    if audio is None:
+        raise BadTrackError("empty", "no audio could be decoded")
+    return audio
+
+
+def _excerpt(
+    file: BinaryIO, offset: float, duration: float | None, *, may_skip: bool
+) -> Audio | None:
+    """None if nothing decodes, or if skipping ahead by the header's length went too far."""
+    with _open(file) as container:
+        if not container.streams.audio or container.streams.audio[0].codec_context is None:
+            raise BadTrackError("unreadable", "the file has no audio stream")
+        reader, tags = _Reader(container), _tags(container)
+        likely = offset if duration is None else min(offset, reader.declared_seconds - duration)
+        # A whole second is a whole sample at both rates, which keeps the resampler in phase.
+        first_second = max(0, math.floor(likely - 0.1)) if may_skip else 0
+        last_second = math.inf if duration is None else offset + duration + 0.1
+        waveform = reader.resampled(first_second, last_second)
+
+    skipped = first_second * SAMPLE_RATE
+    end = skipped + len(waveform)
+    start, length = round(offset * SAMPLE_RATE), end
+    if duration is not None:
+        length = round(duration * SAMPLE_RATE)
+        start = max(0, min(start, end - length))
+    if not len(waveform) or (skipped and start < skipped + SAMPLE_RATE // 20):
+        return None
+    seconds = end / SAMPLE_RATE
+    warning = None
+    if seconds < min(last_second, reader.declared_seconds) - 1:
+        warning = f"truncated: ends at {seconds:.1f} s of a stated {reader.declared_seconds:.1f} s"
+    elif reader.damaged_packets:
+        warning = f"damaged: {reader.damaged_packets} packets were skipped"
+    return Audio(waveform[start - skipped :][:length], start / SAMPLE_RATE, warning, tags)
+
+
+def read_tags(uri: str) -> dict[str, str]:
+    """A file's tags, without decoding it. A bad file has none; `extract` reports it."""
+    try:
+        with storage.open_file(uri) as file, _open(file) as container:
+            return _tags(container)
+    except (av.FFmpegError, OSError):
+        return {}
+
+
+def _open(file: BinaryIO) -> av.container.InputContainer:
+    return av.open(_Nameless(file), "r", container_options=_NO_FOLLOWING, metadata_errors="ignore")
+
+
+def _tags(container: av.container.InputContainer) -> dict[str, str]:
+    holders = [container.metadata, *(stream.metadata for stream in container.streams.audio)]
+    found = {key.lower(): value.strip() for tags in holders for key, value in tags.items()}
+    return {
+        name: found[name]
+        for name in ("artist", "album", "title", "genre")
+        if found.get(name, "").lower() not in _PLACEHOLDERS
+    }
+
+
+class _Nameless:
+    """Hides a file's name, so that FFmpeg goes by content and not by a wrong extension."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        file.seek(0)
+        self.read, self.tell, self._file = file.read, file.tell, file
+
+    def seek(self, offset: int, whence: int) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):  # a damaged header asked for a place before the start
+            return -1
+
+
+class _Reader:
+    def __init__(self, container: av.container.InputContainer) -> None:
+        self._container = container
+        self._stream = container.streams.audio[0]
+        self.declared_seconds = (container.duration or 0) / av.time_base
+        self.damaged_packets = 0
+
+    def resampled(self, first_second: int, last_second: float) -> np.ndarray:
+        """The mono signal between two times, or as much of it as there is."""
+        pieces = []
+        position = None  # in seconds
+        kept = 0
+        seeks = first_second > _RUN_UP_SECONDS and self._seeks_exactly()
+        frames = self._frames(first_second - _RUN_UP_SECONDS if seeks else 0, last_second)
+        # Joined files can change their rate or channels midway.
+        for (rate, *_), run in groupby(frames, _sample_layout):
+            resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
+            for time, mono in _mono_pieces(run):
+                if position is None:
+                    position = time - self._origin() if seeks else 0.0
+                    if position > first_second:
+                        return np.empty(0, np.float32)
+                unwanted = max(0, round((first_second - position) * rate))
+                position += len(mono) / rate
+                pieces.append(resampler.resample_chunk(mono[unwanted:]))
+                kept += len(pieces[-1])
+                if kept > MAX_SECONDS * SAMPLE_RATE:
+                    raise BadTrackError("too_long", "over 6 hours at once; take excerpts")
+            pieces.append(resampler.resample_chunk(np.empty(0, np.float32), last=True))
+        return np.concatenate(pieces) if pieces else np.empty(0, np.float32)
+
+    def _seeks_exactly(self) -> bool:
+        codec = self._stream.codec_context.name
+        return self._container.format.name in _EXACT_SEEK or (
+            self._container.format.name in ("wav", "w64") and codec.startswith("pcm_")
+        )
+
+    def _origin(self) -> float:
+        return float((self._stream.start_time or 0) * (self._stream.time_base or 0))
+
+    def _frames(self, seek_second: int, last_second: float) -> Iterator[av.AudioFrame]:
+        if seek_second:
+            try:
+                self._container.seek(seek_second * av.time_base)
+            except av.FFmpegError:  # the file is shorter than its header says
+                return
+        elapsed = None
+        try:
+            for packet in self._container.demux(self._stream):
+                try:
+                    frames = packet.decode()
+                except av.FFmpegError:
+                    self.damaged_packets += 1
+                    continue
+                for frame in frames:
+                    assert isinstance(frame, av.AudioFrame)
+                    if elapsed is None:
+                        elapsed = frame.time - self._origin() if seek_second else 0.0
+                    yield frame
+                    elapsed += frame.samples / frame.sample_rate
+                    if elapsed > last_second:
+                        return
+        except (av.InvalidDataError, av.EOFError):  # the rest of the container is damaged
+            self.damaged_packets += 1
+
+
+def _sample_layout(frame: av.AudioFrame) -> tuple[int, str, str]:
+    return frame.sample_rate, frame.format.name, frame.layout.name
+
+
+def _mono_pieces(frames: Iterator[av.AudioFrame]) -> Iterator[tuple[float, np.ndarray]]:
+    """The mean of the channels, in pieces far longer than a frame, with the first frame's time."""
+    queue, to_float = av.AudioFifo(), av.AudioResampler(format="flt")
+    time = None
+
+    def drained() -> Iterator[tuple[float, np.ndarray]]:
+        for piece in to_float.resample(queue.read()) if queue.samples else ():
+            channels = piece.to_ndarray().reshape(piece.samples, -1).T
+            yield time or 0.0, sum(channels[1:], channels[0]) / np.float32(len(channels))
+
+    for frame in frames:
+        if time is None:
+            time = frame.time
+        frame.pts = None
+        queue.write(frame)
+        if queue.samples >= _PIECE_SAMPLES:
+            yield from drained()
+    yield from drained()

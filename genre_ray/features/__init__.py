@@ -1,0 +1,1 @@
+"""Waveform in, frames out; and the feature-set format."""

@@ -1,0 +1,141 @@
+"""The feature set: settings, shards, and an index that is written last (docs/formats.md)."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from genre_ray import storage
+from genre_ray.corpus import catalog, tables
+from genre_ray.corpus.catalog import Row
+from genre_ray.errors import GenreRayError
+from genre_ray.features import shards
+from genre_ray.features.settings import Extraction
+from genre_ray.settings import fingerprint
+from genre_ray.storage import outputs
+from genre_ray.storage.manifests import Format
+
+FORMAT = Format("feature set", 1)
+INDEX = "index.parquet"
+
+RECEIPT_SCHEMA = pa.schema(
+    [
+        ("outcome", pa.string()),
+        ("detail", pa.string()),
+        ("key", pa.string()),
+        ("audio_hash", pa.string()),
+        ("starts", pa.list_(pa.float64())),
+        ("shard", pa.string()),
+        ("row", pa.int64()),
+        ("frames", pa.int64()),
+        ("file_tags", pa.struct([(name, pa.string()) for name in ("artist", "album", "title")])),
+        ("source_size", pa.int64()),
+        ("source_version", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    uri: str
+    settings: Extraction
+    index: pa.Table  # every track of the catalogue, failed ones too
+
+    @classmethod
+    def open(cls, uri: storage.Uri) -> Self:
+        root = storage.absolute(uri)
+        settings = Extraction(**FORMAT.read(root)["settings"])
+        if not storage.is_file(storage.join(root, INDEX)):
+            raise GenreRayError(f"{root} is unfinished: run its `extract` again to complete it")
+        try:
+            index = pq.ParquetFile(pa.BufferReader(storage.read(storage.join(root, INDEX)))).read()
+        except pa.ArrowException:
+            raise GenreRayError(
+                f"{root}/{INDEX} is damaged: delete it and run `extract` again"
+            ) from None
+        return cls(root, settings, index)
+
+    @cached_property
+    def tracks(self) -> pa.Table:
+        """The rows of the index that have frames."""
+        return self.index.filter(pc.field("outcome") == "ok")
+
+    @cached_property
+    def failures(self) -> pa.Table:
+        failed = self.index.filter(pc.field("outcome") != "ok")
+        return failed.select(["id", "location", "outcome", "detail"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the frames, and not with labels."""
+        return fingerprint(self.settings, sorted(self.tracks["key"].to_pylist()))
+
+    def summary(self, *, verify: bool = False) -> dict[str, Any]:
+        """Counts and sizes. `verify` also reads every shard and checks it against its hash."""
+        used = set(self.tracks["shard"].to_pylist())
+        sizes = shard_sizes(self.uri)
+        damaged = used - sizes.keys()
+        if verify:
+            damaged |= {name for name in used if not shards.is_intact(storage.join(self.uri, name))}
+        return {
+            "kind": FORMAT.name,
+            "settings": self.settings.model_dump(mode="json"),
+            "tracks": len(self.tracks),
+            "frames": pc.sum(self.tracks["frames"], min_count=0).as_py(),
+            "failed": len(self.failures),
+            "failures_by_cause": dict(Counter(self.failures["outcome"].to_pylist())),
+            "warnings": pc.count(self.tracks["detail"]).as_py(),
+            "genres": dict(Counter(self.tracks["genre"].drop_null().to_pylist())),
+            "shards": len(used),
+            "bytes": sum(sizes.get(name, 0) for name in used),
+            "unused_bytes": sum(size for name, size in sizes.items() if name not in used),
+            "damaged_shards": sorted(damaged),
+        }
+
+
+def read_features(uri: storage.Uri) -> pa.Table:
+    """A whole feature set in memory, one row a frame, in the catalogue's order.
+
+    The columns are id, excerpt, frame, features (a fixed-size list), genre and artist.
+    """
+    found = FeatureSet.open(uri)
+    rows = found.tracks.select(["shard", "row", "frames"]).to_pylist()
+    if not rows:
+        raise GenreRayError(f"{uri} has no usable track")
+    loaded = {
+        name: shards.read_shard(storage.join(found.uri, name), ["id", "excerpt", "frame", "features"])
+        for name in {row["shard"] for row in rows}
+    }
+    table = pa.concat_tables(loaded[row["shard"]].slice(row["row"], row["frames"]) for row in rows)
+    owner = pc.index_in(table["id"], found.tracks["id"])
+    for name in ("genre", "artist"):
+        table = table.append_column(name, found.tracks[name].take(owner))
+    return table.replace_schema_metadata()
+
+
+def begin(root: str, settings: Extraction) -> None:
+    """Start a feature set, or accept one with these very settings."""
+    outputs.claim(root, "extract")
+    manifest = FORMAT.encode({"settings": settings.model_dump(mode="json")})
+    storage.write_if_absent(FORMAT.uri(root), manifest)
+    Extraction(**FORMAT.read(root)["settings"]).require(dict(settings), root)
+
+
+def publish(root: str, rows: list[Row]) -> FeatureSet:
+    """Write the index: each catalogue row, joined with its receipt."""
+    for row in rows:
+        for name, value in (row.get("file_tags") or {}).items():
+            if name != "genre":
+                row[name] = row[name] or value
+    index = catalog.to_table(rows, pa.schema([*catalog.SCHEMA, *RECEIPT_SCHEMA]))
+    tables.write_table(index, storage.join(root, INDEX))
+    return FeatureSet(root, Extraction(**FORMAT.read(root)["settings"]), index)
+
+
+def shard_sizes(root: str) -> dict[str, int]:
+    files = storage.walk(storage.join(root, shards.FOLDER))
+    return {file.uri.removeprefix(root + "/"): file.size for file in files}

@@ -1,0 +1,103 @@
+"""Shards: immutable Parquet files of frames, each with its tracks' receipts in its footer."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from genre_ray import storage
+from genre_ray.corpus.catalog import Row
+from genre_ray.errors import GenreRayError
+from genre_ray.features.tracks import Track
+from genre_ray.settings import fingerprint
+from genre_ray.storage.base import patiently
+
+TRACKS_PER_SHARD = 32
+FOLDER = "shards"
+
+
+def write_shard(root: str, tracks: Iterable[Track]) -> list[Row]:
+    """Store the tracks' frames in one atomic write, and return their receipts."""
+    receipts, arrays, ids, numbers = [], [], [], []
+    for receipt, excerpts in tracks:
+        receipts.append(asdict(receipt) | {"row": sum(map(len, arrays))})
+        arrays += excerpts
+        ids += [receipt.id] * len(excerpts)
+        numbers += range(len(excerpts))
+    # Named by content, so two runs that write one name write the same thing.
+    name = f"{FOLDER}/{fingerprint(receipts)}.parquet"
+    receipts = [receipt | {"shard": name} for receipt in receipts]
+
+    values = np.concatenate(arrays, dtype=np.float32) if arrays else np.empty((0, 1), np.float32)
+    lengths = np.array([len(array) for array in arrays], int)
+    owner = np.repeat(np.arange(len(arrays)), lengths)
+    width = pa.list_(pa.field("element", pa.float32(), nullable=False), values.shape[1])
+    table = pa.table(
+        {
+            "id": pa.array(ids, pa.string()).take(owner),
+            "excerpt": np.array(numbers, np.int32)[owner],
+            "frame": (np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]).astype("i4"),
+            "features": pa.FixedSizeListArray.from_arrays(values.ravel(), type=width),
+            "shard": pa.repeat(name, len(owner)),
+        },
+        metadata={"receipts": json.dumps(receipts), "sha256": _checksum(values)},
+    )
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        sink,
+        compression="none",  # floats barely compress, and training reads them many times
+        use_dictionary=["id", "excerpt", "frame", "shard"],
+        write_statistics=["id"],
+        write_page_checksum=True,
+    )
+    storage.write(storage.join(root, name), sink.getvalue().to_pybytes())
+    return receipts
+
+
+def read_receipts(uri: str) -> list[Row]:
+    """The receipts alone, without the frames. None from a damaged shard, which is then redone."""
+
+    def read() -> list[Row]:
+        with storage.open_file(uri) as file:
+            return json.loads(pq.read_schema(file).metadata[b"receipts"])
+
+    try:
+        return patiently(read)
+    except (pa.ArrowException, OSError):
+        return []
+
+
+def read_shard(uri: str, columns: list[str] | None = None) -> pa.Table:
+    try:
+        content = pa.BufferReader(storage.read(uri))
+        return pq.ParquetFile(content, page_checksum_verification=True).read(columns, False)
+    except PermissionError:
+        raise
+    except (pa.ArrowException, OSError):
+        raise GenreRayError(
+            f"{uri} is missing or damaged: delete it and run `extract` again"
+        ) from None
+
+
+def as_matrix(table: pa.Table) -> np.ndarray:
+    """A shard's frames as (frames, width), read-only."""
+    column = table["features"]
+    features = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return features.flatten().to_numpy().reshape(-1, features.type.list_size)
+
+
+def is_intact(uri: str) -> bool:
+    try:
+        table = read_shard(uri)
+    except GenreRayError:
+        return False
+    return (table.schema.metadata or {}).get(b"sha256") == _checksum(as_matrix(table)).encode()
+
+
+def _checksum(values: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(values)).hexdigest()

@@ -1,0 +1,118 @@
+"""One track, from its file to its frames and the record of what became of it."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from genre_ray.corpus import SAMPLE_RATE
+from genre_ray.corpus.catalog import Row
+from genre_ray.corpus.decoder import Decoder
+from genre_ray.errors import BadTrackError
+from genre_ray.features.settings import Extraction
+from genre_ray.settings import fingerprint
+from genre_ray.storage.base import FileInfo
+
+_MIN_SAMPLES = SAMPLE_RATE // 10
+_SILENCE = 1e-4  # -80 dB of full scale: above 16-bit dither, far below any music
+_ABSURD = 1e10  # float files are sometimes scaled as integers, which reach 2e9
+
+
+class Request(NamedTuple):
+    """Everything that a track's frames depend on, besides the settings."""
+
+    id: str
+    location: str
+    offset: float | None
+    duration: float | None
+    size: int
+    version: str
+
+    @classmethod
+    def of(cls, row: Row, file: FileInfo) -> Self:
+        return cls(row["id"], file.uri, row["offset"], row["duration"], file.size, file.version)
+
+    @property
+    def key(self) -> str:
+        return fingerprint(*self)
+
+
+@dataclass
+class Receipt:
+    key: str
+    id: str
+    outcome: str = "ok"
+    detail: str | None = None
+    audio_hash: str | None = None
+    starts: list[float] = field(default_factory=list)  # of each excerpt, in seconds
+    frames: int = 0
+    file_tags: dict[str, str] = field(default_factory=dict)
+
+
+class Track(NamedTuple):
+    """A receipt and one array an excerpt: waveforms at first, then frames. None if it failed."""
+
+    receipt: Receipt
+    excerpts: list[np.ndarray]
+
+
+def decoded(requests: Iterable[Request], settings: Extraction, decoder: Decoder) -> Iterator[Track]:
+    for request in requests:
+        receipt = Receipt(request.key, request.id)
+        try:
+            yield Track(receipt, _excerpts(request, settings, decoder, receipt))
+        except BadTrackError as error:
+            yield _failed(receipt, error)
+
+
+def transformed(tracks: Iterable[Track], settings: Extraction, device: str) -> Iterator[Track]:
+    from genre_ray.features.extractors import extractor  # a worker that only decodes needs no torch
+
+    for receipt, waveforms in tracks:
+        excerpts = [extractor(settings, device).transform(waveform) for waveform in waveforms]
+        if all(np.isfinite(frames).all() for frames in excerpts):
+            receipt.frames = sum(map(len, excerpts))
+            yield Track(receipt, excerpts)
+        else:
+            yield _failed(receipt, BadTrackError("non_finite", "its features are not finite"))
+
+
+def _failed(receipt: Receipt, error: BadTrackError) -> Track:
+    return Track(Receipt(receipt.key, receipt.id, error.cause, error.detail), [])
+
+
+def _excerpts(
+    request: Request, settings: Extraction, decoder: Decoder, receipt: Receipt
+) -> list[np.ndarray]:
+    spread = request.offset is None and settings.excerpts > 1
+    offset, duration = request.offset, request.duration
+    if offset is None and (settings.whole or spread):
+        offset, duration = 0, None
+    elif not settings.whole:
+        duration = duration or settings.duration
+    offset = settings.offset if offset is None else offset
+    audio = decoder.decode(request.location, request.size, offset, duration)
+
+    waveform = audio.waveform
+    if len(waveform) < _MIN_SAMPLES:
+        raise BadTrackError("too_short", f"{len(waveform) / SAMPLE_RATE:.3f} s; 0.1 s is the least")
+    if not _peak(waveform) < _ABSURD:
+        raise BadTrackError("non_finite", "it has NaN, infinite or absurdly large samples")
+    length = min(len(waveform), round(settings.duration * SAMPLE_RATE)) if spread else len(waveform)
+    count = min(settings.excerpts, len(waveform) // length)
+    # Each excerpt is the middle of its share of the track.
+    starts = [(len(waveform) * (2 * n + 1) // count - length) // 2 for n in range(count)]
+    starts = [start for start in starts if _peak(waveform[start : start + length]) >= _SILENCE]
+    if not starts:
+        raise BadTrackError("silent", "the excerpt stays below -80 dB")
+
+    receipt.detail, receipt.file_tags = audio.warning, audio.tags
+    receipt.audio_hash = hashlib.sha256(waveform.data).hexdigest()[:24]
+    receipt.starts = [audio.start_seconds + start / SAMPLE_RATE for start in starts]
+    return [waveform[start : start + length] for start in starts]
+
+
+def _peak(waveform: np.ndarray) -> float:
+    return float(np.maximum(waveform.max(), -waveform.min()))

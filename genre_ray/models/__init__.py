@@ -1,0 +1,1 @@
+"""Autoencoders and classifiers: how each is fitted, saved and applied."""

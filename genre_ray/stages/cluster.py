@@ -1,0 +1,201 @@
+"""Joining or starting Ray, and what the cluster can give.
+
+Stages import Ray inside their functions: it is slow to import, a stage whose work is all done
+needs none, and a private Ray's switches must be set before the import.
+"""
+
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from genre_ray import storage
+from genre_ray.errors import GenreRayError
+from genre_ray.stages.settings import Resources
+from genre_ray.storage import outputs
+
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every port on loopback, on Linux too
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working directory
+}
+_scopes: list[ExitStack] = []
+
+
+class Capacity(NamedTuple):
+    """What the cluster has now or, if it autoscales, can grow to."""
+
+    cpus: int
+    gpus: int
+    node_cpus: int  # of the largest node that is up
+
+
+@contextmanager
+def ray_scope() -> Iterator[None]:
+    """Stages inside share one Ray, started when first needed. A caller's own is left running."""
+    with ExitStack() as scope:
+        _scopes.append(scope)
+        try:
+            yield
+        finally:
+            _scopes.pop()
+
+
+def connect() -> None:
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return
+    scope = _scopes[0]
+    address = os.environ.get("RAY_ADDRESS")  # Ray sets it inside a submitted job
+    with ExitStack() as starting:
+        if not address:
+            scope.enter_context(_environment(_PRIVATE))
+            home = scope.enter_context(tempfile.TemporaryDirectory(prefix="genre-ray-"))
+            starting.enter_context(_environment({"HOME": _home_without_probes(Path(home))}))
+        import ray
+
+        private: dict[str, Any] = {"include_dashboard": False, "num_cpus": _usable_cpus()}
+        try:
+            ray.init(
+                address or "local",
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                **({} if address else private),
+            )
+        except ConnectionError as error:
+            raise GenreRayError(f"no Ray answers at RAY_ADDRESS={address}: {error}") from None
+    scope.callback(ray.shutdown)
+
+
+def capacity(resources: Resources) -> Capacity:
+    connect()
+    import ray
+
+    now, most = ray.cluster_resources(), _autoscaling_limits()
+    cpus, gpus = (int(max(now.get(name, 0), most.get(name, 0))) for name in ("CPU", "GPU"))
+    if not cpus:
+        raise GenreRayError("this Ray cluster has no CPUs to run tasks on: add a worker node")
+    if resources.device == "gpu" and not gpus:
+        raise GenreRayError("--device is gpu, but this Ray cluster has no GPU and can get none")
+    node_cpus = max(int(node["Resources"].get("CPU", 0)) for node in _nodes())
+    return Capacity(cpus, 0 if resources.device == "cpu" else gpus, max(1, node_cpus))
+
+
+def device() -> str:
+    """The torch device of the calling Ray task or actor."""
+    import ray
+    import torch
+
+    return "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+
+
+def claim(uri: storage.Uri, kind: str) -> str:
+    """Claim an output folder that will outlive the job, and return its absolute URI."""
+    root = check_durable(uri)
+    outputs.claim(root, kind)
+    return root
+
+
+def check_durable(uri: storage.Uri) -> str:
+    root = storage.absolute(uri)
+    if "/runtime_resources/working_dir_files/" in root:
+        raise GenreRayError(
+            f"{uri} is inside Ray's temporary copy of the working directory and would be deleted"
+            " with the job: give an s3:// URI or an absolute path that every node shares"
+        )
+    return root
+
+
+def check_shared(*uris: str) -> None:
+    """Refuse files that some node cannot read: a disk it lacks, or S3 without credentials."""
+    connect()
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    remedy = "use an s3:// URI, or a disk that is mounted at the same path on every node"
+    nodes = _nodes()
+    local = [uri for uri in uris if not storage.is_s3(uri)]
+    if local and len(nodes) == 1 and _autoscaling_limits():
+        raise GenreRayError(f"nodes yet to start may not see {local[0]}: use an s3:// URI")
+    if len(nodes) == 1 and len(local) == len(uris):
+        return
+    expected = storage.describe(uris)
+    look = ray.remote(_first_unseen).options(num_cpus=0)
+    # Soft, so that a node that has just died does not fail the job.
+    placed = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
+    answers = [look.options(scheduling_strategy=on).remote(list(expected)) for on in placed]
+    for node, problem in zip(nodes, ray.get(answers), strict=True):
+        if problem:
+            raise GenreRayError(f"on node {node['NodeManagerAddress']}, {problem}: {remedy}")
+
+
+def user_error(error: BaseException) -> BaseException:
+    """The GenreRayError that Ray wrapped on its way from a worker, or else the error itself."""
+    link: BaseException | None = error
+    while link is not None:
+        if isinstance(link, GenreRayError) and not hasattr(link, "traceback_str"):
+            return link
+        link = getattr(link, "cause", None) or link.__cause__
+    return error
+
+
+def _first_unseen(uris: list[str]) -> str | None:
+    try:
+        seen = storage.describe(uris)
+    except (GenreRayError, OSError) as error:
+        return str(error)
+    return next((f"{uri} cannot be seen" for uri in uris if uri not in seen), None)
+
+
+def _nodes() -> list[dict[str, Any]]:
+    import ray
+
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _autoscaling_limits() -> dict[str, int]:
+    from ray._private.state import state  # Ray has no public call for this
+
+    return state.get_max_resources_from_cluster_config() or {}
+
+
+def _usable_cpus() -> int | None:
+    """Ray heeds a container's quota but not `taskset` or a batch scheduler's affinity."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    return allowed if allowed != os.cpu_count() else None
+
+
+def _home_without_probes(scratch: Path) -> str:
+    """The user's home, as links, plus the one file that stops Ray's cloud-metadata probes."""
+    home = Path.home()
+    for entry in home.glob(".*"):
+        if entry.name != ".ray":
+            (scratch / entry.name).symlink_to(entry)
+    # Ray would make its token in the scratch home, and still use it once that is gone.
+    token = home / ".ray" / "auth_token"
+    with suppress(OSError):
+        token.parent.mkdir(exist_ok=True)
+        with open(os.open(token, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            file.write(secrets.token_hex(32))
+    if token.exists():
+        (scratch / ".ray").mkdir()
+        shutil.copy(token, scratch / ".ray")
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    return str(scratch)
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)

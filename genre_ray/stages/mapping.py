@@ -1,0 +1,97 @@
+"""Decoding and transforming batches of tracks on Ray Data, one shard a batch."""
+
+import pickle
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+
+from genre_ray import progress
+from genre_ray.corpus.catalog import Row
+from genre_ray.corpus.decoder import Decoder
+from genre_ray.features import shards
+from genre_ray.features.plan import Plan
+from genre_ray.features.settings import Extraction
+from genre_ray.features.tracks import Request, Track, decoded, transformed
+from genre_ray.stages import cluster
+from genre_ray.stages.settings import Resources
+from genre_ray.storage import outputs
+
+# Ray's default is to retry a dead worker's task for ever.
+_TASK_RETRIES = 10
+_SCATTERERS_PER_GPU = 4  # each also serialises and uploads, which leaves its GPU idle
+
+
+@dataclass(frozen=True)
+class ShardJob:
+    root: str
+    settings: Extraction
+    refine: Callable[[Track], Track] | None = None  # such as a model: frames -> probabilities
+
+    def run(self, requests: list[Request]) -> list[Row]:
+        _decoder().start()  # it starts up while this process imports torch
+        return self.finish(decoded(requests, self.settings, _decoder()))
+
+    def decode_all(self, requests: list[Request]) -> list[Track]:
+        return list(decoded(requests, self.settings, _decoder()))
+
+    def finish(self, tracks: Iterable[Track], device: str = "cpu") -> list[Row]:
+        results = transformed(tracks, self.settings, device)
+        return shards.write_shard(self.root, map(self.refine, results) if self.refine else results)
+
+
+def carry_out(plan: Plan, job: ShardJob, resources: Resources, task: str) -> None:
+    """Write the shards that `plan` lacks, and record their receipts in it."""
+    if not plan.pending:
+        return
+    progress.advance(task, 0, len(plan.pending))
+    cluster.check_shared(outputs.marker_of(job.root), plan.pending[0].location)
+    import ray.data
+
+    batches = plan.batches()
+    dataset = ray.data.from_items([{"payload": pickle.dumps(batch)} for batch in batches], override_num_blocks=len(batches))
+    dataset.context.enable_progress_bars = False
+    dataset.context.enable_operator_progress_bars = False
+    each_block: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
+    on_cpus = each_block | {"num_cpus": 1, "max_retries": _TASK_RETRIES}
+    gpus = cluster.capacity(resources).gpus
+    if gpus and job.settings.features in ("scattering", "kymatio"):
+        dataset = dataset.map_batches(_apply, fn_args=[job.decode_all], **on_cpus)
+        dataset = dataset.map_batches(
+            _Scatterer,
+            fn_args=[job],
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=gpus * _SCATTERERS_PER_GPU),
+            num_gpus=1 / _SCATTERERS_PER_GPU,
+            num_cpus=0,  # actors that held every CPU would starve the decoding
+            **(each_block | {"batch_size": 1}),
+        )
+    else:
+        dataset = dataset.map_batches(_apply, fn_args=[job.run], **on_cpus)
+
+    done = 0
+    try:
+        for row in dataset.iter_rows():
+            receipts = pickle.loads(row["payload"])
+            plan.record(receipts)
+            done += len(receipts)
+            progress.advance(task, done, len(plan.pending))
+    except Exception as error:
+        raise cluster.user_error(error) from None
+
+
+def _apply(block: pa.Table, function: Callable[[Any], Any]) -> pa.Table:
+    inputs = map(pickle.loads, block["payload"].to_pylist())
+    results = [pickle.dumps(function(value)) for value in inputs]
+    return pa.table({"payload": pa.array(results, pa.large_binary())})
+
+
+class _Scatterer:
+    def __call__(self, block: pa.Table, job: ShardJob) -> pa.Table:
+        return _apply(block, lambda tracks: job.finish(tracks, cluster.device()))
+
+
+@cache
+def _decoder() -> Decoder:
+    return Decoder()

@@ -1,0 +1,45 @@
+"""What a store offers, and how its passing faults are outwaited."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, NamedTuple, Protocol, TypeVar
+
+from genre_ray.errors import StorageUnavailableError
+
+PATIENCE_SECONDS = 600
+
+T = TypeVar("T")
+
+
+class FileInfo(NamedTuple):
+    uri: str
+    size: int
+    version: str  # the ETag, or the modification time
+
+
+class Store(Protocol):
+    """Raises FileNotFoundError, PermissionError or StorageUnavailableError."""
+
+    def open(self, uri: str) -> BinaryIO: ...
+    def read(self, uri: str) -> bytes: ...
+    def write(self, uri: str, content: bytes, *, replace: bool) -> None: ...
+    def delete(self, uri: str) -> None: ...
+    def is_file(self, uri: str) -> bool: ...
+    def walk(self, uri: str) -> Iterator[FileInfo]: ...
+    def describe(self, sorted_uris: list[str]) -> Iterator[FileInfo]: ...
+    def check_access(self, uri: str) -> None: ...
+
+
+def patiently(action: Callable[[], T]) -> T:
+    """Repeat `action`, backing off, for as long as an outage may last."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    pause = 0.25
+    while True:
+        try:
+            return action()
+        except StorageUnavailableError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(pause * random.SystemRandom().uniform(0.5, 1))
+            pause = min(2 * pause, 8)

@@ -1,0 +1,68 @@
+"""Files on a local or mounted disk."""
+
+import os
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from genre_ray.errors import GenreRayError
+from genre_ray.storage.base import FileInfo
+
+
+class LocalStore:
+    def open(self, uri: str) -> BinaryIO:
+        return open(uri, "rb")
+
+    def read(self, uri: str) -> bytes:
+        return Path(uri).read_bytes()
+
+    def write(self, uri: str, content: bytes, *, replace: bool) -> None:
+        path = Path(uri)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}.part")
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if replace:
+                draft.replace(path)
+            else:
+                with suppress(FileExistsError):
+                    os.link(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def delete(self, uri: str) -> None:
+        Path(uri).unlink(missing_ok=True)
+
+    def is_file(self, uri: str) -> bool:
+        return os.path.isfile(uri)
+
+    def walk(self, uri: str, ancestors: frozenset[str] = frozenset()) -> Iterator[FileInfo]:
+        real = os.path.realpath(uri)
+        if real in ancestors or not os.path.isdir(uri):  # a link may point back up
+            return
+        for name in sorted(os.listdir(uri)):
+            path = os.path.join(uri, name)
+            if name.startswith("."):
+                continue
+            if os.path.isdir(path):
+                yield from self.walk(path, ancestors | {real})
+            else:
+                yield from self.describe([path])
+
+    def describe(self, sorted_uris: list[str]) -> Iterator[FileInfo]:
+        for uri in sorted_uris:
+            with suppress(OSError):
+                found = os.stat(uri)
+                if stat.S_ISREG(found.st_mode):
+                    yield FileInfo(uri, found.st_size, str(found.st_mtime_ns))
+
+    def check_access(self, uri: str) -> None:
+        nearest = next(parent for parent in Path(uri).parents if parent.exists())
+        if not nearest.is_dir():
+            raise GenreRayError(f"{uri} cannot exist, because {nearest} is a file")

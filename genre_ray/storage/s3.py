@@ -1,0 +1,188 @@
+"""Objects in S3, or behind any endpoint that the usual AWS variables name."""
+
+import errno
+import io
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import groupby
+from typing import Any, BinaryIO
+
+import boto3
+from botocore import exceptions
+from botocore.config import Config
+
+from genre_ray.errors import GenreRayError, StorageUnavailableError
+from genre_ray.storage.base import FileInfo, patiently
+
+_RANGE_BYTES = 1 << 20
+_DROPPED = (
+    exceptions.ConnectionError,
+    exceptions.HTTPClientError,
+    exceptions.IncompleteReadError,
+    exceptions.FlexibleChecksumError,
+)
+_PASSING_CODES = {"RequestTimeout", "ConditionalRequestConflict", "OperationAborted"}
+_CREDENTIAL_CODES = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
+
+
+class S3Store:
+    def __init__(self) -> None:
+        config = Config(
+            connect_timeout=5,
+            read_timeout=15,
+            retries={"mode": "standard", "total_max_attempts": 2},
+            max_pool_connections=32,
+        )
+        with _translated("S3"):
+            self._client = boto3.session.Session().client("s3", config=config)
+
+    def open(self, uri: str) -> BinaryIO:
+        return io.BufferedReader(_RangeReader(self._client, uri), _RANGE_BYTES)
+
+    def read(self, uri: str) -> bytes:
+        with _translated(uri):
+            return self._client.get_object(**_address(uri))["Body"].read()
+
+    def write(self, uri: str, content: bytes, *, replace: bool) -> None:
+        condition = {} if replace else {"IfNoneMatch": "*"}
+        with suppress(FileExistsError), _translated(uri):
+            self._client.put_object(**_address(uri), Body=content, **condition)
+
+    def delete(self, uri: str) -> None:
+        with _translated(uri):
+            self._client.delete_object(**_address(uri))
+
+    def is_file(self, uri: str) -> bool:
+        # A listing, unlike HEAD, says why it is refused, and is never answered for a folder.
+        files, _ = self._page(uri, MaxKeys=1)
+        return any(file.uri == uri for file in files)
+
+    def walk(self, uri: str) -> Iterator[FileInfo]:
+        folder = uri.rstrip("/") + "/"
+        position: dict[str, str] = {}
+        while True:
+            files, token = patiently(lambda: self._page(folder, **position))
+            for file in files:
+                if not file.uri.endswith("/") and "/." not in file.uri[len(folder) - 1 :]:
+                    yield file
+            if not token:
+                return
+            position["ContinuationToken"] = token
+
+    def describe(self, sorted_uris: list[str]) -> Iterator[FileInfo]:
+        for _, group in groupby(sorted_uris, lambda uri: _address(uri)["Bucket"]):
+            yield from self._describe_in_bucket(list(group))
+
+    def _describe_in_bucket(self, uris: list[str]) -> Iterator[FileInfo]:
+        """List from just before each wanted key: few requests whether keys are dense or sparse."""
+        wanted = set(uris)
+        shared = next(
+            (i for i, (a, b) in enumerate(zip(uris[0], uris[-1], strict=False)) if a != b),
+            len(uris[0]),
+        )
+        prefix, seen = uris[0][:shared], ""
+        self.check_access(prefix)
+        position = {"StartAfter": ""}
+        while (upcoming := bisect_right(uris, seen)) < len(uris):
+            after = max(seen, uris[upcoming][:-1])
+            position["StartAfter"] = _address(after)["Key"] if after.startswith(prefix) else ""
+            files, token = patiently(lambda: self._page(prefix, **position))
+            yield from (file for file in files if file.uri in wanted)
+            if not token:
+                return
+            seen = files[-1].uri
+
+    def check_access(self, uri: str) -> None:
+        try:
+            self._page(uri, MaxKeys=1)
+        except StorageUnavailableError as error:
+            raise GenreRayError(f"{error}; check the network and AWS_ENDPOINT_URL") from None
+
+    def _page(self, prefix: str, **options: Any) -> tuple[list[FileInfo], str | None]:
+        bucket, key = _address(prefix).values()
+        with _translated(prefix):
+            reply = self._client.list_objects_v2(Bucket=bucket, Prefix=key, **options)
+        files = [
+            FileInfo(f"s3://{bucket}/{entry['Key']}", entry["Size"], entry["ETag"].strip('"'))
+            for entry in reply.get("Contents", [])
+        ]
+        return files, reply.get("NextContinuationToken")
+
+
+class _RangeReader(io.RawIOBase):
+    """Fetches only the parts of an object that are read: an excerpt is a fraction of a song."""
+
+    def __init__(self, client: Any, uri: str) -> None:
+        self._client, self._uri, self._position = client, uri, 0
+        with _translated(uri):
+            self._size: int = client.head_object(**_address(uri))["ContentLength"]
+        self._chunks: dict[int, bytes] = {}
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:
+            return 0
+        number, start = divmod(self._position, _RANGE_BYTES)
+        if number not in self._chunks:
+            span = f"bytes={number * _RANGE_BYTES}-{(number + 1) * _RANGE_BYTES - 1}"
+            with _translated(self._uri):
+                chunk = self._client.get_object(**_address(self._uri), Range=span)["Body"].read()
+            # Demuxers glance at the end of a file and come back, so the last few stay.
+            self._chunks = dict([*self._chunks.items(), (number, chunk)][-4:])
+        piece = memoryview(self._chunks[number])[start : start + len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+
+def _address(uri: str) -> dict[str, str]:
+    bucket, _, key = uri.removeprefix("s3://").partition("/")
+    return {"Bucket": bucket, "Key": key}
+
+
+@contextmanager
+def _translated(uri: str) -> Iterator[None]:
+    """Turn boto's errors into the store's. Their own text can quote keys, so it is dropped."""
+    try:
+        yield
+    except exceptions.ClientError as error:
+        code = error.response["Error"].get("Code", "")
+        status = error.response["ResponseMetadata"].get("HTTPStatusCode", 500)
+        raise _meaning(uri, code, status) from None
+    except _DROPPED as error:
+        name = type(error).__name__
+        raise StorageUnavailableError(f"S3 did not answer for {uri} ({name})") from None
+    except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError):
+        raise GenreRayError(
+            f"no S3 credentials for {uri}: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        ) from None
+    except exceptions.ParamValidationError:
+        raise GenreRayError(f"{uri} is not a valid S3 address") from None
+    except exceptions.BotoCoreError as error:
+        raise GenreRayError(f"the AWS settings do not work ({type(error).__name__})") from None
+
+
+def _meaning(uri: str, code: str, status: int) -> Exception:
+    if status >= 500 or status == 429 or code in _PASSING_CODES:
+        return StorageUnavailableError(f"S3 answered {status} {code} for {uri}")
+    if code == "NoSuchBucket":
+        return GenreRayError(f"the bucket of {uri} does not exist")
+    if code in _CREDENTIAL_CODES:
+        return GenreRayError(f"S3 refused the credentials for {uri} ({code})")
+    if status == 404:
+        return FileNotFoundError(errno.ENOENT, "No such object", uri)
+    if status == 403:
+        return PermissionError(errno.EACCES, f"S3 refused these credentials ({code})", uri)
+    if status == 412:
+        return FileExistsError(uri)
+    return GenreRayError(f"S3 answered {status} {code} for {uri}")
