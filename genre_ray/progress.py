@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 class Step(NamedTuple):
     task: str
-    done: int
+    done: float
     total: int
     detail: str = ""
 
@@ -19,7 +19,7 @@ Listener = Callable[[Event], None]
 listener: ContextVar[Listener] = ContextVar("listener", default=lambda event: None)
 
 
-def advance(task: str, done: int, total: int, detail: str = "") -> None:
+def advance(task: str, done: float, total: int, detail: str = "") -> None:
     listener.get()(Step(task, done, total, detail))
 
 

@@ -59,7 +59,9 @@ def decode(uri: str, offset: float, duration: float | None) -> Audio:
             audio = _excerpt(file, offset, duration, may_skip=True)
             audio = audio or _excerpt(file, offset, duration, may_skip=False)
     except av.FFmpegError as error:
-        raise BadTrackError("unreadable", f"not audio that FFmpeg reads: {error.strerror}") from None
+        raise BadTrackError(
+            "unreadable", f"not audio that FFmpeg reads: {error.strerror}"
+        ) from None
     except (FileNotFoundError, IsADirectoryError):
         raise BadTrackError("missing", "no such file") from None
     except PermissionError:

@@ -47,7 +47,9 @@ def collect(rows: Iterable[Row], source: str) -> list[Row]:
 def to_table(rows: list[Row], schema: pa.Schema = SCHEMA) -> pa.Table:
     """Rows as a table in which "Rock" and "rock " are one genre; so too artists and albums."""
     extra = sorted(set().union(*rows) - set(schema.names))
-    table = pa.Table.from_pylist(rows, pa.schema([*schema, *((name, pa.string()) for name in extra)]))
+    table = pa.Table.from_pylist(
+        rows, pa.schema([*schema, *((name, pa.string()) for name in extra)])
+    )
     for name in ("genre", "artist", "album"):
         merged = pa.array(one_spelling(table[name].to_pylist()), pa.string())
         table = table.set_column(table.column_names.index(name), name, merged)

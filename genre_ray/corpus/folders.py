@@ -32,7 +32,9 @@ def read_folder(uri: str) -> Iterator[Row]:
         and not posixpath.basename(file.uri).startswith(("LICENSE", "README", "events.out."))
     ]
     if not names:
-        raise GenreRayError(f"found no audio at {uri}: there is no such file, or the folder has none")
+        raise GenreRayError(
+            f"found no audio at {uri}: there is no such file, or the folder has none"
+        )
     if garbled := [name for name in names if not name.isascii() and _is_garbled(name)]:
         raise GenreRayError(f"the name {garbled[0]!a} in {uri} is not UTF-8: rename the file")
     folders = {name: name.split("/")[:-1] for name in sorted(names)}
@@ -45,7 +47,9 @@ def read_folder(uri: str) -> Iterator[Row]:
     for name, path in folders.items():
         label = path[depth] if len(path) > depth else gtzan.genre_in_name(name)
         row = {"id": name, "location": storage.join(uri, name), "genre": label}
-        if splits := [SPLIT_NAMES[part.lower()] for part in path[:depth] if part.lower() in SPLIT_NAMES]:
+        if splits := [
+            SPLIT_NAMES[part.lower()] for part in path[:depth] if part.lower() in SPLIT_NAMES
+        ]:
             row["split"] = splits[-1]
         yield row
 

@@ -50,4 +50,8 @@ def _lines(uri: str) -> list[str]:
 def _clip(path: str, *, with_folder: bool = True) -> str:
     """Copies of a set differ in their extensions. GTZAN's names are unique without a folder."""
     file = PurePosixPath(path.replace("\\", "/").lower())
-    return f"{file.parent.name}/{file.stem}".lstrip("/") if with_folder and not genre_in_name(file.name) else file.stem
+    return (
+        f"{file.parent.name}/{file.stem}".lstrip("/")
+        if with_folder and not genre_in_name(file.name)
+        else file.stem
+    )

@@ -76,7 +76,9 @@ def _track(cells: dict[str, str], root: str) -> Row:
     tags = [tag.removeprefix(_MTG_GENRE) for tag in split_list(row.get("tags", ""))]
     genres = split_list(row.get("genre", ""))
     row["tags"] = [tag for tag in tags if "---" not in tag] or (genres if len(genres) > 1 else [])
-    row["genre"] = sole(genres if genres or _MTG_GENRE not in cells.get("tags", "") else row["tags"])
+    row["genre"] = sole(
+        genres if genres or _MTG_GENRE not in cells.get("tags", "") else row["tags"]
+    )
     return row
 
 

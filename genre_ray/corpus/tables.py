@@ -43,7 +43,9 @@ def read_rows(
     The header is the first line that names the `required` column. An alias stands for its
     column unless the table has that column too. Cells past the header join a last `tags` column.
     """
-    lines = _parquet_lines(uri) if suffix(uri) == ".parquet" else _text_lines(uri, required, aliases)
+    lines = (
+        _parquet_lines(uri) if suffix(uri) == ".parquet" else _text_lines(uri, required, aliases)
+    )
     names = _column_names(next(lines, (0, []))[1], aliases)
     if required not in names:
         accepted = [alias for alias, name in aliases.items() if name == required]
@@ -132,7 +134,9 @@ def _text_lines(
     number = 0
     try:
         for number, line in enumerate(islice(text, _HEADER_SEARCH_LINES), start=1):
-            readings = {d: next(csv.reader([line], delimiter=d, skipinitialspace=True)) for d in ",;\t|"}
+            readings = {
+                d: next(csv.reader([line], delimiter=d, skipinitialspace=True)) for d in ",;\t|"
+            }
             delimiter = max(readings, key=lambda d: len(readings[d]))
             if required in _column_names(readings[delimiter], aliases):
                 yield number, readings[delimiter]

@@ -38,20 +38,27 @@ class Client:
                 with self._session.get(url, params=parameters, timeout=30, stream=True) as reply:
                     if reply.ok:
                         return _body(reply)
-                    fault, asked_wait = f"HTTP {reply.status_code}", reply.headers.get("Retry-After", "")
+                    fault, asked_wait = (
+                        f"HTTP {reply.status_code}",
+                        reply.headers.get("Retry-After", ""),
+                    )
                     if reply.status_code < 500 and reply.status_code not in (408, 429):
                         raise RefusedError(f"{urlsplit(url).hostname} answered {fault}")
             except requests.RequestException as error:
                 fault = type(error).__name__
             self.back_off(attempt, at_least=int(asked_wait) if asked_wait.isdecimal() else 0)
-        raise GenreRayError(f"{urlsplit(url).hostname} keeps failing ({fault}): run this again later")
+        raise GenreRayError(
+            f"{urlsplit(url).hostname} keeps failing ({fault}): run this again later"
+        )
 
     def back_off(self, attempt: int, *, at_least: float = 0) -> None:
         wait = min(max(at_least, self._gap * 2 ** (attempt + 1)), _LONGEST_WAIT_SECONDS)
         self._next_request = time.monotonic() + wait
 
 
-def fetch(rows: list[Row], folder: str, client: Client, keys: dict[str, dict[str, str]]) -> list[Row]:
+def fetch(
+    rows: list[Row], folder: str, client: Client, keys: dict[str, dict[str, str]]
+) -> list[Row]:
     """Download what `folder` lacks, and return the rows whose audio is at hand.
 
     `keys` gives query parameters for the URLs under a prefix; they are sent and never stored.
@@ -63,7 +70,9 @@ def fetch(rows: list[Row], folder: str, client: Client, keys: dict[str, dict[str
         if url := row.get("url"):
             # Ids come from outside, so they must not be able to name another folder.
             name = quote(row["id"], safe="").replace(".", "%2E")
-            row["location"] = storage.join(folder, name + (tables.suffix(urlsplit(url).path) or ".mp3"))
+            row["location"] = storage.join(
+                folder, name + (tables.suffix(urlsplit(url).path) or ".mp3")
+            )
         try:
             if url and row["location"] not in present:
                 key = next((key for prefix, key in keys.items() if url.startswith(prefix)), None)
@@ -73,7 +82,9 @@ def fetch(rows: list[Row], folder: str, client: Client, keys: dict[str, dict[str
             refused.append(f"{row['id']}: {error}")
         progress.advance("Downloading", done, len(rows))
     if refused:
-        progress.say(f"{len(refused)} tracks could not be had and are left out, such as {refused[0]}")
+        progress.say(
+            f"{len(refused)} tracks could not be had and are left out, such as {refused[0]}"
+        )
     return kept
 
 

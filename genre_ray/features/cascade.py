@@ -22,7 +22,7 @@ _FIRST_WIDTH = 6.3
 _SECOND_WIDTH = 5.3
 _MIN_RATE = 16
 _LOW_PASS_RATE = 4
-_SHARED_RATE = 64  # envelope spectra are gathered up to here once, for all slow wavelets
+_SHARED_RATE = 24  # envelope spectra are gathered up to here once, for all slow wavelets
 _RATES = sorted(factor << shift for factor in (2, 3) for shift in range(20))
 
 # Keeps the square root differentiable at zero; far below anything the features resolve.
@@ -42,7 +42,7 @@ class _Modulation(NamedTuple):
     parents: int  # it applies to this many of the highest first-order wavelets
     start: int
     filter: torch.Tensor  # (bins,)
-    averaging: torch.Tensor  # (rate, 2 * MARGIN_HOPS): the low-pass in time, cut into hops
+    averaging: torch.Tensor  # (2 * MARGIN_HOPS, rate): the low-pass in time, cut into hops
 
 
 def paths(first: Bank, second: Bank) -> np.ndarray:
@@ -100,10 +100,12 @@ class Cascade:
                 bands = _bins(shared[:, :parents], start, len(response)) * response
             else:
                 bands = _gather(envelopes, parents, start, len(response)).mul_(response)
-            by_hop.append(_envelope(bands).unflatten(-1, (self._hops, -1)) @ averaging)
+            # With the short side on the left, this product is three times as fast.
+            weighted = averaging @ _envelope(bands).view(-1, averaging.shape[1]).T
+            by_hop.append(weighted.view(len(averaging), -1, parents, self._hops))
         # Frame t sums hop t + k weighted by piece k of the low-pass: a diagonal.
-        windows = torch.cat(by_hop, 1).unfold(2, 2 * MARGIN_HOPS, 1)
-        return windows.diagonal(dim1=-2, dim2=-1).sum(-1)[:, self._layout]
+        windows = torch.cat(by_hop, 2).unfold(-1, 2 * MARGIN_HOPS, 1)
+        return windows.diagonal(dim1=0, dim2=-1).movedim(-1, 0).sum(0)[:, self._layout]
 
     def _band_group(self, bank: Bank, indices: list[int], rate: int) -> _Bands:
         bands = [self._band(bank.centers[j], rate) for j in indices]
@@ -114,12 +116,12 @@ class Cascade:
         rate = self._rate(_SECOND_WIDTH, bank.spreads[index])
         start, frequencies = self._band(bank.centers[index], rate)
         times = (np.arange(2 * MARGIN_HOPS * rate) / rate - MARGIN_HOPS) * self._hop
-        averaging = (bank.low_pass_in_time(times) * self._hop / rate).reshape(-1, rate).T
+        averaging = (bank.low_pass_in_time(times) * self._hop / rate).reshape(-1, rate)
         return _Modulation(
             parents,
             start,
             self._filter([bank.wavelet(index, frequencies)])[0],
-            torch.tensor(averaging, dtype=torch.float32, device=self._device).contiguous(),
+            torch.tensor(averaging, dtype=torch.float32, device=self._device),
         )
 
     def _rate(self, width: float, spread: float) -> int:

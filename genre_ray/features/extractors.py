@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -41,6 +41,17 @@ def extractor(settings: Extraction, device: str = "cpu") -> Extractor:
     return Extractor(scatter, scattering.hop)
 
 
+def first_order_bands(settings: Extraction) -> int:
+    """How many columns after column 0 are first-order scattering."""
+    if settings.features == "scattering":
+        columns = Scattering(q=settings.q, window=settings.window).columns
+        return sum(column.order == 1 for column in columns)
+    if settings.features == "kymatio":
+        orders = _kymatio_transform(settings.q, settings.window // 2, "cpu").meta()["order"]
+        return int((orders == 1).sum())
+    return 0
+
+
 def _spectrum(waveform: np.ndarray) -> np.ndarray:
     import librosa
 
@@ -59,13 +70,13 @@ def _mfcc(waveform: np.ndarray) -> np.ndarray:
 def _kymatio(settings: Extraction, device: str, waveform: np.ndarray) -> np.ndarray:
     """kymatio is built for one length, so other audio is mirrored or cut to fit it."""
     hop = settings.window // 2
-    size = max(_KYMATIO_SAMPLES, 16 * hop)
+    transform = _kymatio_transform(settings.q, hop, device)
+    (size,) = transform.shape
     margin = 0 if len(waveform) <= size else 3
     kept = math.ceil(size / hop) if not margin else size // hop - 2 * margin
     frames = math.ceil(len(waveform) / hop)
     starts = range(0, frames * hop, kept * hop)
     padded = np.pad(waveform, (margin * hop, max(0, starts[-1] + size - len(waveform))), "reflect")
-    transform = _kymatio_transform(settings.q, hop, size, device)
     with torch.inference_mode():
         blocks = [transform(torch.from_numpy(padded[s : s + size]).to(device)) for s in starts]
     values = torch.cat([block[:, margin : margin + kept] for block in blocks], 1).T[:frames]
@@ -73,9 +84,10 @@ def _kymatio(settings: Extraction, device: str, waveform: np.ndarray) -> np.ndar
 
 
 @lru_cache(maxsize=1)
-def _kymatio_transform(q: tuple[int, int], hop: int, size: int, device: str) -> torch.nn.Module:
+def _kymatio_transform(q: tuple[int, int], hop: int, device: str) -> Any:
     with warnings.catch_warnings(action="ignore"):
         # `kymatio.torch` also imports the 3-D transform, which fails on SciPy 1.17.
         from kymatio.scattering1d.frontend.torch_frontend import ScatteringTorch1D
 
+        size = max(_KYMATIO_SAMPLES, 16 * hop)
         return ScatteringTorch1D(J=round(math.log2(hop)), shape=size, Q=q, T=hop).to(device)

@@ -107,7 +107,9 @@ def read_features(uri: storage.Uri) -> pa.Table:
     if not rows:
         raise GenreRayError(f"{uri} has no usable track")
     loaded = {
-        name: shards.read_shard(storage.join(found.uri, name), ["id", "excerpt", "frame", "features"])
+        name: shards.read_shard(
+            storage.join(found.uri, name), ["id", "excerpt", "frame", "features"]
+        )
         for name in {row["shard"] for row in rows}
     }
     table = pa.concat_tables(loaded[row["shard"]].slice(row["row"], row["frames"]) for row in rows)

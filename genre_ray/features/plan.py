@@ -7,26 +7,12 @@ import pyarrow as pa
 
 from genre_ray import storage
 from genre_ray.corpus.catalog import Row
-from genre_ray.errors import GenreRayError
 from genre_ray.features import feature_set, shards
 from genre_ray.features.feature_set import INDEX, RECEIPT_SCHEMA, FeatureSet
-from genre_ray.features.tracks import Request
+from genre_ray.features.tracks import Request, requests_for
 
 # These can be mended without the file changing, so every run tries them again.
 _MENDABLE = ("missing", "denied")
-
-
-def requests_for(catalog: pa.Table) -> dict[str, Request]:
-    """By track id. Tracks whose files do not exist are absent."""
-    rows = catalog.select(["id", "location", "offset", "duration"]).to_pylist()
-    if remote := [row for row in rows if row["location"].startswith(("http://", "https://"))]:
-        raise GenreRayError(
-            f"track {remote[0]['id']} is a URL: download first, with `genre-ray catalog --fetch`"
-        )
-    files = storage.describe(row["location"] for row in rows)
-    return {
-        row["id"]: Request.of(row, files[row["location"]]) for row in rows if row["location"] in files
-    }
 
 
 class Plan:
@@ -38,7 +24,9 @@ class Plan:
         self._keys = {name: request.key for name, request in self._requests.items()}
         self._receipts = _stored_receipts(root, set(self._keys.values()))
         # Key order is a fixed shuffle: shards mix genres, and come out the same after a restart.
-        pending = sorted((key, name) for name, key in self._keys.items() if key not in self._receipts)
+        pending = sorted(
+            (key, name) for name, key in self._keys.items() if key not in self._receipts
+        )
         self.pending = [self._requests[name] for _, name in pending]
 
     def batches(self) -> list[list[Request]]:

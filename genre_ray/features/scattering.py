@@ -57,7 +57,13 @@ class Scattering(torch.nn.Module):
         self.q, self.window, self.log = (q[0], q[1]), window, log
         self.hop = window // 2
         self.columns = _columns(*_banks(self.q, window))
-        self._parents = [1 + c.j1 for c in self.columns if c.j1 is not None and c.order == 2]
+        self._parents = torch.tensor(
+            [
+                1 + column.j1
+                for column in self.columns
+                if column.j1 is not None and column.order == 2
+            ]
+        )
 
     def forward(self, waveform: Signal) -> Signal:
         if not isinstance(waveform, torch.Tensor):
@@ -98,7 +104,7 @@ class Scattering(torch.nn.Module):
             return raw * scale
         epsilon = 2**-20 * scale
         values = raw.abs() * scale
-        parents = values[..., self._parents] + epsilon
+        parents = values[..., self._parents.to(raw.device)] + epsilon
         lower, second = values.split([len(self.columns) - parents.shape[-1], parents.shape[-1]], -1)
         return (torch.cat([lower, second / parents], -1) + epsilon).log()
 
@@ -110,8 +116,10 @@ def _mirrored(signals: torch.Tensor, start: int, stop: int) -> torch.Tensor:
     while start < stop:
         lap, begin = divmod(start, length)
         end = min(length, begin + stop - start)
-        backwards = signals[:, length - end : length - begin]
-        pieces.append(backwards.flip(1) if lap % 2 else signals[:, begin:end])
+        if lap % 2:
+            pieces.append(signals[:, length - end : length - begin].flip(1))
+        else:
+            pieces.append(signals[:, begin:end])
         start += end - begin
     return pieces[0] if len(pieces) == 1 else torch.cat(pieces, 1)
 

@@ -22,9 +22,9 @@ class Extraction(Settings):
 
     features: FeatureKind = Field("scattering", description="what to compute")
     offset: float = Field(
-        30, ge=0, description="start of the excerpt in seconds; earlier for a shorter track"
+        30.0, ge=0, description="start of the excerpt in seconds; earlier for a shorter track"
     )
-    duration: float = Field(30, ge=0.1, le=21600, description="length of an excerpt in seconds")
+    duration: float = Field(30.0, ge=0.1, le=21600, description="length of an excerpt in seconds")
     excerpts: int = Field(
         1, ge=1, le=1000, description="excerpts a track; several are spread evenly over it"
     )

@@ -91,6 +91,10 @@ def as_matrix(table: pa.Table) -> np.ndarray:
     return features.flatten().to_numpy().reshape(-1, features.type.list_size)
 
 
+def read_frames(uri: str) -> np.ndarray:
+    return as_matrix(read_shard(uri, ["features"]))
+
+
 def is_intact(uri: str) -> bool:
     try:
         table = read_shard(uri)

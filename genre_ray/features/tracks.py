@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
+from genre_ray import storage
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.decoder import Decoder
-from genre_ray.errors import BadTrackError
+from genre_ray.errors import BadTrackError, GenreRayError
 from genre_ray.features.settings import Extraction
 from genre_ray.settings import fingerprint
 from genre_ray.storage.base import FileInfo
@@ -56,6 +58,21 @@ class Track(NamedTuple):
 
     receipt: Receipt
     excerpts: list[np.ndarray]
+
+
+def requests_for(catalog: pa.Table) -> dict[str, Request]:
+    """By track id. Tracks whose files do not exist are absent."""
+    rows = catalog.select(["id", "location", "offset", "duration"]).to_pylist()
+    if remote := [row for row in rows if row["location"].startswith(("http://", "https://"))]:
+        raise GenreRayError(
+            f"track {remote[0]['id']} is a URL: download first, with `genre-ray catalog --fetch`"
+        )
+    files = storage.describe(row["location"] for row in rows)
+    return {
+        row["id"]: Request.of(row, files[row["location"]])
+        for row in rows
+        if row["location"] in files
+    }
 
 
 def decoded(requests: Iterable[Request], settings: Extraction, decoder: Decoder) -> Iterator[Track]:
@@ -104,7 +121,7 @@ def _excerpts(
     count = min(settings.excerpts, len(waveform) // length)
     # Each excerpt is the middle of its share of the track.
     starts = [(len(waveform) * (2 * n + 1) // count - length) // 2 for n in range(count)]
-    starts = [start for start in starts if _peak(waveform[start : start + length]) >= _SILENCE]
+    starts = [start for start in starts if not is_silent(waveform[start : start + length])]
     if not starts:
         raise BadTrackError("silent", "the excerpt stays below -80 dB")
 
@@ -112,6 +129,10 @@ def _excerpts(
     receipt.audio_hash = hashlib.sha256(waveform.data).hexdigest()[:24]
     receipt.starts = [audio.start_seconds + start / SAMPLE_RATE for start in starts]
     return [waveform[start : start + length] for start in starts]
+
+
+def is_silent(waveform: np.ndarray) -> bool:
+    return _peak(waveform) < _SILENCE
 
 
 def _peak(waveform: np.ndarray) -> float:

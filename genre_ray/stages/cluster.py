@@ -5,6 +5,7 @@ needs none, and a private Ray's switches must be set before the import.
 """
 
 import logging
+import math
 import os
 import secrets
 import shutil
@@ -18,13 +19,14 @@ from typing import Any, NamedTuple
 from genre_ray import storage
 from genre_ray.errors import GenreRayError
 from genre_ray.stages.settings import Resources
-from genre_ray.storage import outputs
 
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every port on loopback, on Linux too
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working directory
 }
+MOST_THREADS = 16  # products of our size gain nothing from more
+
 _scopes: list[ExitStack] = []
 
 
@@ -33,7 +35,20 @@ class Capacity(NamedTuple):
 
     cpus: int
     gpus: int
-    node_cpus: int  # of the largest node that is up
+    gpus_up: int
+    node_cpus: list[int]  # of each node that is up
+
+    def cpus_each(self, count: int) -> int:
+        """The most CPUs that `count` tasks can each have at once, since none spans two nodes."""
+        sizes = range(max(self.node_cpus), 0, -1)
+        return next((n for n in sizes if sum(cpus // n for cpus in self.node_cpus) >= count), 1)
+
+    def task_claim(
+        self, count: int, resources: Resources, *, may_use_gpu: bool = True
+    ) -> dict[str, float]:
+        if self.gpus and may_use_gpu:
+            return {"CPU": 1, "GPU": math.floor(1e4 / resources.tasks_per_gpu) / 1e4}
+        return {"CPU": min(MOST_THREADS, self.cpus_each(count)), "GPU": 0}
 
 
 @contextmanager
@@ -54,9 +69,9 @@ def connect() -> None:
     address = os.environ.get("RAY_ADDRESS")  # Ray sets it inside a submitted job
     with ExitStack() as starting:
         if not address:
-            scope.enter_context(_environment(_PRIVATE))
+            scope.enter_context(environment(_PRIVATE))
             home = scope.enter_context(tempfile.TemporaryDirectory(prefix="genre-ray-"))
-            starting.enter_context(_environment({"HOME": _home_without_probes(Path(home))}))
+            starting.enter_context(environment({"HOME": _home_without_probes(Path(home))}))
         import ray
 
         private: dict[str, Any] = {"include_dashboard": False, "num_cpus": _usable_cpus()}
@@ -82,8 +97,10 @@ def capacity(resources: Resources) -> Capacity:
         raise GenreRayError("this Ray cluster has no CPUs to run tasks on: add a worker node")
     if resources.device == "gpu" and not gpus:
         raise GenreRayError("--device is gpu, but this Ray cluster has no GPU and can get none")
-    node_cpus = max(int(node["Resources"].get("CPU", 0)) for node in _nodes())
-    return Capacity(cpus, 0 if resources.device == "cpu" else gpus, max(1, node_cpus))
+    node_cpus = [int(node["Resources"].get("CPU", 0)) for node in _nodes()]
+    return Capacity(
+        cpus, 0 if resources.device == "cpu" else gpus, int(now.get("GPU", 0)), node_cpus
+    )
 
 
 def device() -> str:
@@ -92,13 +109,6 @@ def device() -> str:
     import torch
 
     return "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
-
-
-def claim(uri: storage.Uri, kind: str) -> str:
-    """Claim an output folder that will outlive the job, and return its absolute URI."""
-    root = check_durable(uri)
-    outputs.claim(root, kind)
-    return root
 
 
 def check_durable(uri: storage.Uri) -> str:
@@ -125,7 +135,7 @@ def check_shared(*uris: str) -> None:
     if len(nodes) == 1 and len(local) == len(uris):
         return
     expected = storage.describe(uris)
-    look = ray.remote(_first_unseen).options(num_cpus=0)
+    look = ray.remote(num_cpus=0)(_first_unseen)
     # Soft, so that a node that has just died does not fail the job.
     placed = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
     answers = [look.options(scheduling_strategy=on).remote(list(expected)) for on in placed]
@@ -179,18 +189,18 @@ def _home_without_probes(scratch: Path) -> str:
     # Ray would make its token in the scratch home, and still use it once that is gone.
     token = home / ".ray" / "auth_token"
     with suppress(OSError):
-        token.parent.mkdir(exist_ok=True)
+        token.parent.mkdir(mode=0o700, exist_ok=True)
         with open(os.open(token, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
             file.write(secrets.token_hex(32))
     if token.exists():
-        (scratch / ".ray").mkdir()
+        (scratch / ".ray").mkdir(mode=0o700)
         shutil.copy(token, scratch / ".ray")
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     return str(scratch)
 
 
 @contextmanager
-def _environment(values: dict[str, str]) -> Iterator[None]:
+def environment(values: dict[str, str]) -> Iterator[None]:
     before = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:

@@ -3,9 +3,8 @@
 import os
 from collections import Counter
 
-import pyarrow as pa
-
 from genre_ray import progress, storage
+from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.sources import read_catalog
 from genre_ray.errors import GenreRayError
 from genre_ray.features import feature_set
@@ -16,6 +15,7 @@ from genre_ray.settings import fingerprint
 from genre_ray.stages import cluster
 from genre_ray.stages.mapping import ShardJob, carry_out
 from genre_ray.stages.settings import Resources
+from genre_ray.stages.workspace import Workspace
 
 
 @cluster.ray_scope()
@@ -36,27 +36,27 @@ def extract(
 
     counts = f"{len(found.tracks):,} tracks ({len(plan.pending):,} read in this run)"
     progress.say(f"Features of {os.fspath(source)}: {counts}, {len(found.failures):,} failed")
-    report_failures(found.failures)
+    report_failures(found.failures.to_pylist())
     if not len(found.tracks):
         raise GenreRayError(f"no track of {source} could be used")
     return found
 
 
-def features_of(
-    source: storage.Uri, extraction: Extraction, *, cache: str, resources: Resources
-) -> FeatureSet:
+def features_of(source: storage.Uri, extraction: Extraction, space: Workspace) -> FeatureSet:
     """`source` itself if it is a feature set with the given settings; else its features, cached."""
     uri = storage.absolute(source)
     storage.check_access(uri)
     if feature_set.FORMAT.is_at(uri):
         found = FeatureSet.open(uri)
         found.settings.require(extraction.given(), uri)
+        if not len(found.tracks):
+            raise GenreRayError(f"{uri} has no usable track")
         return found
-    out = storage.join(cache, "features", fingerprint(uri, extraction))
-    return extract(source, out=out, extraction=extraction, resources=resources)
+    out = storage.join(space.cache, "features", fingerprint(uri, extraction))
+    return extract(source, out=out, extraction=extraction, resources=space.resources)
 
 
-def report_failures(failures: pa.Table) -> None:
-    first = {row["outcome"]: row for row in reversed(failures.to_pylist())}
-    for cause, count in Counter(failures["outcome"].to_pylist()).most_common():
+def report_failures(failures: list[Row]) -> None:
+    first = {row["outcome"]: row for row in reversed(failures)}
+    for cause, count in Counter(row["outcome"] for row in failures).most_common():
         progress.say(f"  {count:,} {cause}, such as {first[cause]['id']}: {first[cause]['detail']}")

@@ -1,5 +1,6 @@
 """Decoding and transforming batches of tracks on Ray Data, one shard a batch."""
 
+import logging
 import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -50,10 +51,13 @@ def carry_out(plan: Plan, job: ShardJob, resources: Resources, task: str) -> Non
     cluster.check_shared(outputs.marker_of(job.root), plan.pending[0].location)
     import ray.data
 
+    # Ray Data would log every plan to the console.
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
     batches = plan.batches()
-    dataset = ray.data.from_items([{"payload": pickle.dumps(batch)} for batch in batches], override_num_blocks=len(batches))
+    dataset = ray.data.from_items(
+        [{"payload": pickle.dumps(batch)} for batch in batches], override_num_blocks=len(batches)
+    )
     dataset.context.enable_progress_bars = False
-    dataset.context.enable_operator_progress_bars = False
     each_block: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
     on_cpus = each_block | {"num_cpus": 1, "max_retries": _TASK_RETRIES}
     gpus = cluster.capacity(resources).gpus

@@ -54,6 +54,11 @@ def delete(uri: str) -> None:
     patiently(lambda: _store(uri).delete(uri))
 
 
+def delete_folder(uri: str) -> None:
+    """Delete a folder of ours with all that it holds, and its parent if that is then empty."""
+    patiently(lambda: _store(uri).delete_folder(uri))
+
+
 def is_file(uri: str) -> bool:
     return patiently(lambda: _store(uri).is_file(uri))
 

@@ -1,6 +1,7 @@
 """Files on a local or mounted disk."""
 
 import os
+import shutil
 import stat
 import uuid
 from collections.abc import Iterator
@@ -38,6 +39,11 @@ class LocalStore:
 
     def delete(self, uri: str) -> None:
         Path(uri).unlink(missing_ok=True)
+
+    def delete_folder(self, uri: str) -> None:
+        shutil.rmtree(uri)
+        with suppress(OSError):
+            Path(uri).parent.rmdir()
 
     def is_file(self, uri: str) -> bool:
         return os.path.isfile(uri)

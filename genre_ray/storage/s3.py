@@ -53,6 +53,11 @@ class S3Store:
         with _translated(uri):
             self._client.delete_object(**_address(uri))
 
+    def delete_folder(self, uri: str) -> None:
+        while files := self._page(uri + "/")[0]:
+            for file in files:
+                self.delete(file.uri)
+
     def is_file(self, uri: str) -> bool:
         # A listing, unlike HEAD, says why it is refused, and is never answered for a folder.
         files, _ = self._page(uri, MaxKeys=1)

@@ -1,0 +1,48 @@
+"""Clocks and a memory gauge for the benchmarks."""
+
+import statistics
+import subprocess
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+
+def side_by_side(*actions, rounds):
+    """Median seconds of each action. They take turns, so a busy spell hurts all alike."""
+    for action in actions:
+        action()
+    times = [[] for _ in actions]
+    for _ in range(rounds):
+        for action, taken in zip(actions, times, strict=True):
+            start = time.perf_counter()
+            action()
+            taken.append(time.perf_counter() - start)
+    return [statistics.median(taken) for taken in times]
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_gb: float  # the whole process tree, Ray included, shared pages counted once
+    largest_gb: float  # its largest process
+
+
+def run_command(*command, gauge_seconds=2.0):
+    start = time.perf_counter()
+    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
+    peak = largest = 0
+    while True:
+        try:
+            status = process.wait(gauge_seconds)
+            break
+        except subprocess.TimeoutExpired:
+            sizes = [0]
+            root = psutil.Process(process.pid)
+            for member in [root, *root.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    sizes.append(member.memory_full_info().pss)
+            peak, largest = max(peak, sum(sizes)), max(largest, *sizes)
+    if status:
+        raise RuntimeError(f"{command} ended with status {status}")
+    return Run(time.perf_counter() - start, peak / 1e9, largest / 1e9)

@@ -1,0 +1,3 @@
+from genre_ray.cli.main import main
+
+raise SystemExit(main())

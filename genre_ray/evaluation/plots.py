@@ -1,0 +1,114 @@
+"""Pictures, as PNG bytes. They use no pyplot, and so no global state and no display."""
+
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
+
+from genre_ray import storage
+from genre_ray.corpus import SAMPLE_RATE
+from genre_ray.errors import GenreRayError
+from genre_ray.features.scattering import Scattering
+
+History = Sequence[Mapping[str, float]]
+
+
+def save(png: bytes, uri: str) -> None:
+    if not uri.lower().endswith(".png"):
+        raise GenreRayError(f"{uri} must end in .png")
+    storage.write(storage.absolute(uri), png)
+
+
+def learning_curves(histories: Sequence[History]) -> bytes:
+    figure, axes = _canvas("epoch", "cross-entropy")
+    for key, name, colour in (("loss", "training", "C0"), ("validation_loss", "validation", "C1")):
+        for number, history in enumerate(h for h in histories if h and key in h[0]):
+            _curve(axes, history, key, color=colour, alpha=0.6, label=None if number else name)
+    axes.legend()
+    return _png(figure)
+
+
+def validation_costs(histories: Mapping[str, History], title: str) -> bytes:
+    figure, axes = _canvas("epoch", "validation cost")
+    for name, history in histories.items():
+        _curve(axes, history, "validation_loss", label=name)
+    axes.set_title(title)
+    axes.legend()
+    return _png(figure)
+
+
+def sweep(trials: Sequence[Mapping[str, Any]], baseline: float) -> bytes:
+    """Accuracy against β, one line a topology. Where other settings vary too, the best is shown."""
+    figure, axes = _canvas("β", "probe accuracy (%)")
+    finished = [trial for trial in trials if trial["status"] == "finished"]
+    for number, layers in enumerate(dict.fromkeys(trial["layers"] for trial in trials)):
+        own = sorted((t["beta"], 100 * t["accuracy"]) for t in finished if t["layers"] == layers)
+        axes.plot(list(dict(own)), list(dict(own).values()), f"C{number % 10}o-", label=layers)
+        for trial in trials:
+            if trial["layers"] == layers and trial["status"] == "stopped early":
+                axes.plot(trial["beta"], 100 * trial["accuracy"], f"C{number % 10}x")
+    axes.axhline(100 * baseline, color="grey", linestyle="--", label="raw features")
+    if min(trial["beta"] for trial in trials) > 0:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.legend(title="× stopped early" if len(finished) < len(trials) else None)
+    return _png(figure)
+
+
+def timeline(edges: Sequence[float], probabilities: Mapping[str, Sequence[float]]) -> bytes:
+    figure, axes = _canvas("seconds", "probability", width=9)
+    steps = [[*values, values[-1]] for values in probabilities.values()]
+    areas = axes.stackplot(edges, steps, step="post")
+    axes.set(xlim=(0, edges[-1]), ylim=(0, 1))
+    legend = figure.legend(areas[::-1], list(probabilities)[::-1], loc="outside right upper")
+    for text in legend.get_texts():
+        text.set_parse_math(False)  # a label with dollar signs is text, not a formula
+    return _png(figure)
+
+
+def scattering(waveform: np.ndarray) -> bytes:
+    """Order 1 by frequency, and order 2 by modulation rate, averaged over frequency."""
+    transform = Scattering()
+    frames = transform(waveform)
+    seconds = np.arange(len(frames)) * transform.hop / SAMPLE_RATE
+    figure = Figure(figsize=(9, 6), layout="constrained")
+    panels = figure.subplots(2, sharex=True)
+    keys = [
+        np.array([(c.center_hz or 0) * (c.order == 1) for c in transform.columns]),
+        np.array([c.modulation_hz or 0 for c in transform.columns]),
+    ]
+    titles = [("Order 1", "frequency (Hz)"), ("Order 2, mean over frequency", "modulation (Hz)")]
+    for axes, key, (title, unit), lowest in zip(panels, keys, titles, (20, 1), strict=True):
+        hertz = np.unique(key[key > lowest])
+        image = np.stack([frames[:, key == value].mean(1) for value in hertz])
+        mesh = axes.pcolormesh(seconds, hertz, image, cmap="magma", vmin=np.percentile(image, 2))
+        figure.colorbar(mesh, label="log magnitude")
+        axes.set(title=title, ylabel=unit, yscale="log", ylim=(hertz[0], hertz[-1]))
+        axes.yaxis.set_major_formatter(ScalarFormatter())
+    panels[1].set_xlabel("seconds")
+    return _png(figure)
+
+
+def _curve(axes: Axes, history: History, key: str, **style: Any) -> None:
+    axes.plot(range(1, len(history) + 1), [entry[key] for entry in history], **style)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _canvas(x_label: str, y_label: str, width: float = 6.5) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(width, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _png(figure: Figure) -> bytes:
+    content = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
+        figure.savefig(content, format="png", dpi=110)
+    return content.getvalue()

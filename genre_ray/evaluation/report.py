@@ -1,0 +1,84 @@
+"""What an evaluation leaves: metrics.json, predictions.parquet and a self-contained report."""
+
+import base64
+import json
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+import numpy as np
+import pyarrow as pa
+
+from genre_ray import __version__, storage
+from genre_ray.corpus import tables
+from genre_ray.evaluation import plots
+from genre_ray.evaluation.metrics import Outcome
+from genre_ray.evaluation.splits import Labelled
+
+_LISTED_ROWS = 25
+_LIBRARIES = ("ray", "torch", "numpy", "scikit-learn", "av")
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{100 * share:.1f}%"
+
+
+def headline(metrics: dict[str, Any]) -> str:
+    low, high = map(percent, metrics["interval"])
+    return (
+        f"{percent(metrics['accuracy'])} of {metrics['tracks']:,} tracks right"
+        f" (95% interval {low} to {high}), {metrics['split_description']}"
+    )
+
+
+def render(template: str, **values: Any) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("genre_ray.evaluation", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["percent"] = percent
+    environment.filters["png"] = lambda png: (
+        "data:image/png;base64," + base64.b64encode(png).decode()
+    )
+    return environment.get_template(template).render(**values).encode()
+
+
+def write_json(content: dict[str, Any], uri: str) -> None:
+    storage.write(uri, json.dumps(content, indent=1, ensure_ascii=False).encode())
+
+
+def write_results(
+    root: str, metrics: dict[str, Any], data: Labelled, outcome: Outcome, failures: pa.Table
+) -> None:
+    versions = {"genre-ray": __version__, "python": platform.python_version()}
+    metrics = metrics | {"versions": versions | {name: version(name) for name in _LIBRARIES}}
+    predictions = _predictions(data, outcome)
+    tables.write_table(predictions, storage.join(root, "predictions.parquet"))
+    wrong = predictions.filter(~outcome.is_right).sort_by([("probability", "descending")])
+    sweep = metrics.get("sweep")
+    page = render(
+        "report.html",
+        metrics=metrics,
+        headline=headline(metrics),
+        curves=plots.learning_curves(outcome.histories) if any(outcome.histories) else None,
+        sweep_plot=sweep and plots.sweep(sweep["trials"], sweep["baseline"]),
+        wrong=wrong.slice(0, _LISTED_ROWS).to_pylist(),
+        failures=failures.slice(0, 4 * _LISTED_ROWS).to_pylist(),
+    )
+    storage.write(storage.join(root, "report.html"), page)
+    write_json(metrics, storage.join(root, "metrics.json"))
+
+
+def _predictions(data: Labelled, outcome: Outcome) -> pa.Table:
+    classes = np.array(data.classes)
+    tracks = data.tracks.select(["id", "location", "artist", "title"]).take(outcome.positions)
+    columns = {
+        "fold": outcome.fold,
+        "label": classes[outcome.truth],
+        "predicted": classes[outcome.predicted],
+        "probability": outcome.probabilities.max(1),
+    } | {f"p_{name}": outcome.probabilities[:, n] for n, name in enumerate(data.classes)}
+    return pa.table(dict(zip(tracks.column_names, tracks.columns, strict=True)) | columns)

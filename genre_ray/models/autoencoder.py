@@ -1,0 +1,157 @@
+"""One autoencoder or RBM layer: its weights, and its gradient derived by hand."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import torch
+
+from genre_ray.models.examples import Batch
+from genre_ray.models.lbfgs import Evaluation
+from genre_ray.models.settings import Pretraining
+from genre_ray.models.team import Team
+
+_ACTIVITY_FLOOR = 1e-6  # keeps the penalty finite for a unit that is always off, or always on
+
+
+class Weights(NamedTuple):
+    """Views into one flat vector, which is what optimisers and all-reduces want."""
+
+    encoder: torch.Tensor  # (units, inputs)
+    decoder: torch.Tensor  # (units, inputs)
+    encoder_bias: torch.Tensor
+    decoder_bias: torch.Tensor
+
+    @classmethod
+    def of(cls, flat: torch.Tensor, inputs: int) -> "Weights":
+        units = (len(flat) - inputs) // (2 * inputs + 1)
+        encoder, decoder, *biases = flat.split([units * inputs] * 2 + [units, inputs])
+        return cls(encoder.view(units, inputs), decoder.view(units, inputs), *biases)
+
+    def encode(self, values: torch.Tensor) -> torch.Tensor:
+        return torch.addmm(self.encoder_bias, values, self.encoder.T).sigmoid_()
+
+
+def glorot(units: int, inputs: int, generator: torch.Generator) -> torch.Tensor:
+    """Equation 5 of Kleć and Koržinek: uniform within ±sqrt(6 / (inputs + units))."""
+    limit = math.sqrt(6 / (inputs + units))
+    return torch.empty(units, inputs).uniform_(-limit, limit, generator=generator)
+
+
+def initial_weights(inputs: int, units: int, seed: int) -> torch.Tensor:
+    generator = torch.Generator().manual_seed(seed)
+    matrices = [glorot(units, inputs, generator).flatten() for _ in range(2)]
+    return torch.cat([*matrices, torch.zeros(units + inputs)])
+
+
+class Data(NamedTuple):
+    chunks: Callable[[], Iterable[torch.Tensor]]  # this worker's rows
+    count: int  # rows over all workers
+    inputs: int
+    dtype: torch.dtype
+    spare_bytes: Callable[[], float] = lambda: math.inf  # for codes kept between the two passes
+
+
+def sparse_objective(
+    flat: torch.Tensor,
+    data: Data,
+    settings: Pretraining,
+    team: Team,
+    corrupt: Callable[[torch.Tensor], torch.Tensor] = lambda values: values,
+) -> Evaluation:
+    """mean ½‖x̂ − x‖² + (λ/2)‖W‖² + β Σⱼ KL(ρ ‖ ρ̂ⱼ) and its gradient (equations 3 and 4).
+
+    The decoder is linear, since a sigmoid cannot reach standardised input. The penalty is not
+    linear in ρ̂, so a first pass finds ρ̂ over all workers and a second finds the gradient.
+    Products are in `data.dtype`, and sums across chunks in float32 or better.
+    """
+    weights = Weights.of(flat.to(data.dtype), data.inputs)
+    kept: dict[int, torch.Tensor] = {}
+    kept_bytes = 0
+    activity = flat.new_zeros(len(weights.encoder), dtype=torch.float64)
+    for number, chunk in enumerate(data.chunks()):
+        codes = weights.encode(corrupt(chunk))
+        activity += _column_sums(codes)
+        kept[number] = codes
+        kept_bytes += codes.nbytes
+        while kept and kept_bytes > data.spare_bytes():
+            kept_bytes -= kept.popitem()[1].nbytes
+    activity = (team.total(activity) / data.count).clamp(_ACTIVITY_FLOOR, 1 - _ACTIVITY_FLOOR)
+    rho, beta = settings.rho, settings.beta
+    divergence = rho * (rho / activity).log() + (1 - rho) * ((1 - rho) / (1 - activity)).log()
+    pull = (beta * ((1 - rho) / (1 - activity) - rho / activity)).to(data.dtype)
+
+    gradient = torch.zeros_like(flat)
+    slots = Weights.of(gradient, data.inputs)
+    squares = activity.new_zeros(1)
+    for number, chunk in enumerate(data.chunks()):
+        seen = corrupt(chunk)
+        codes = kept.pop(number) if number in kept else weights.encode(seen)
+        error = torch.addmm(weights.decoder_bias, codes, weights.decoder).sub_(chunk)
+        back = torch.addmm(pull, error, weights.decoder.T)
+        torch.ops.aten.sigmoid_backward.grad_input(back, codes, grad_input=back)
+        slots.encoder.add_(back.T @ seen)
+        slots.decoder.add_(codes.T @ error)
+        slots.encoder_bias.add_(_column_sums(back))
+        wide = error.to(flat.dtype)
+        slots.decoder_bias.add_(wide.sum(0))
+        squares += wide.square_().sum()
+    team.total(gradient).div_(data.count)
+
+    matrices = flat[: 2 * weights.encoder.numel()]
+    gradient[: len(matrices)].add_(matrices, alpha=settings.weight_decay)
+    terms = {
+        "reconstruction": float(team.total(squares)) / (2 * data.count),
+        "sparsity": beta * float(divergence.sum()),
+        "decay": settings.weight_decay / 2 * float(matrices.square().sum()),
+    }
+    loss = team.agree(sum(terms.values()))
+    return Evaluation({"loss": loss, **terms, "mean_activation": float(activity.mean())}, gradient)
+
+
+def batch_objective(
+    flat: torch.Tensor, batch: Batch, settings: Pretraining, team: Team, *, is_first: bool
+) -> Evaluation:
+    """One mini-batch of any kind of layer. Its ρ̂ is the batch's, over all workers."""
+    values = batch.values
+    if settings.autoencoder == "rbm":
+        return _contrastive_divergence(flat, batch, settings, team, gaussian=is_first)
+    seen = values
+    if settings.autoencoder == "denoising":  # Vincent et al. (2010), with masking noise
+        seen = values * (batch.uniform(values.shape[1]) >= settings.noise)
+    data = Data(lambda: [values], batch.size, values.shape[1], values.dtype)
+    return sparse_objective(flat, data, settings, team, lambda _: seen)
+
+
+def _contrastive_divergence(
+    flat: torch.Tensor, batch: Batch, settings: Pretraining, team: Team, *, gaussian: bool
+) -> Evaluation:
+    """CD-1 (Hinton, 2002). Visible units are Gaussian in the first layer, then Bernoulli.
+
+    The weights are tied, so only the encoder's are used. The loss is the reconstruction error,
+    which is for the log alone: CD-1 is not its gradient.
+    """
+    visible = batch.values
+    weights = Weights.of(flat.to(visible.dtype), visible.shape[1])
+    hidden = weights.encode(visible)
+    sample = (batch.uniform(hidden.shape[1]) < hidden).to(visible.dtype)
+    dream = torch.addmm(weights.decoder_bias, sample, weights.encoder)
+    dream = dream if gaussian else dream.sigmoid_()
+    echo = weights.encode(dream)
+
+    gradient = torch.zeros_like(flat)
+    slots = Weights.of(gradient, visible.shape[1])
+    slots.encoder.add_(echo.T @ dream).sub_(hidden.T @ visible)
+    slots.encoder_bias.add_(_column_sums(echo - hidden))
+    slots.decoder_bias.add_(_column_sums(dream - visible))
+    team.total(gradient).div_(batch.size)
+    slots.encoder.add_(Weights.of(flat, visible.shape[1]).encoder, alpha=settings.weight_decay)
+    sums = torch.stack([(dream - visible).float().square().sum() / 2, hidden.float().mean(1).sum()])
+    error, activation = (team.total(sums) / batch.size).tolist()
+    return Evaluation(
+        {"loss": error, "reconstruction": error, "mean_activation": activation}, gradient
+    )
+
+
+def _column_sums(values: torch.Tensor) -> torch.Tensor:
+    return values.sum(0, dtype=torch.promote_types(values.dtype, torch.float32))

@@ -1,0 +1,62 @@
+"""The workers that train one model together. A loop written for a team also runs alone."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from genre_ray.errors import GenreRayError
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+    reduce: Callable[[torch.Tensor], object] | None = None  # sums over workers, in place
+    device: str = "cpu"
+    memory_gb: float | None = None
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def total(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self.reduce:
+            self.reduce(tensor)
+        return tensor
+
+    def agree(self, value: float) -> float:
+        """The leader's value. Workers that branch on their own could fall out of step."""
+        if not self.reduce:
+            return float(value)
+        own = float(value) if self.leads else 0
+        return float(self.total(torch.tensor([own], dtype=torch.float64, device=self.device)))
+
+    def dtype(self, precision: str) -> torch.dtype:
+        """bfloat16 unless float32 is asked for, or some worker would have to emulate it."""
+        lacking = torch.tensor([float(not has_bfloat16(self.device))], device=self.device)
+        return torch.float32 if self.total(lacking) or precision == "float32" else torch.bfloat16
+
+    def budget_bytes(self) -> int:
+        """How much data one worker may keep loaded."""
+        if self.memory_gb is not None:
+            return int(self.memory_gb * 1e9)
+        if self.device != "cpu":
+            return torch.cuda.mem_get_info(self.device)[0] // 2
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        share = torch.get_num_threads() / (os.cpu_count() or 1)
+        return int(min(4e9, 0.4 * memory * share))
+
+
+def has_bfloat16(device: str) -> bool:
+    if device != "cpu":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def require_finite(loss: float, remedy: str) -> float:
+    if not abs(loss) < float("inf"):
+        raise GenreRayError(f"the training loss became {loss}: {remedy}")
+    return loss

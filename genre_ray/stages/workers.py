@@ -1,0 +1,159 @@
+"""Running one function on a team of Ray Train workers, and hearing from them meanwhile."""
+
+import math
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from genre_ray import progress, storage
+from genre_ray.errors import GenreRayError, StorageUnavailableError
+from genre_ray.models.team import Team
+from genre_ray.stages import cluster
+from genre_ray.stages.settings import Resources
+
+T = TypeVar("T")
+
+_RESTARTS = 5
+_MOST_WORKERS_PER_CPU = 4
+
+
+class Mailbox:
+    """A Ray actor between the workers and the driver."""
+
+    def __init__(self) -> None:
+        self._events: list[progress.Event] = []
+        self._outcome: Any = None
+
+    def post(self, event: progress.Event) -> None:
+        self._events.append(event)
+
+    def collect(self) -> list[progress.Event]:
+        events, self._events = self._events, []
+        return events
+
+    def settle(self, outcome: Any = None) -> Any:
+        """Keep the first result or error that is offered, and return whatever is kept."""
+        if self._outcome is None:
+            self._outcome = outcome
+        return self._outcome
+
+
+@contextmanager
+def mailbox() -> Iterator[Any]:
+    """A mailbox whose events reach this thread's progress listener."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    box: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+    listener, done = progress.listener.get(), threading.Event()
+
+    def relay() -> None:
+        is_last = False
+        while not is_last:
+            is_last = done.wait(0.5)
+            for event in ray.get(box.collect.remote()):
+                listener(event)
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield box
+    finally:
+        done.set()
+        thread.join()
+        ray.kill(box)
+
+
+def alone(resources: Resources, threads: int) -> Team:
+    """The team of one that a plain Ray task trains with."""
+    import torch
+
+    torch.set_num_threads(threads)
+    return Team(device=cluster.device(), memory_gb=resources.memory_gb)
+
+
+def on_workers(work: Callable[[Team], T | None], resources: Resources, *, cache: str) -> T:
+    """Run `work` on every worker and return the leader's result.
+
+    Ray Train replaces a lost worker and calls `work` again, which resumes from its own checkpoint.
+    """
+    workers, claim = _layout(resources)
+    import ray
+    from ray.train import FailureConfig, RunConfig, ScalingConfig
+    from ray.train.torch import TorchTrainer
+
+    progress.say(
+        f"Starting {workers} training worker{'s' * (workers > 1)} on {'GPU' if 'GPU' in claim else 'CPU'}"
+    )
+    with mailbox() as box, cluster.environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}):
+        trainer = TorchTrainer(
+            lambda: _serve(work, box, resources, max(1, int(claim["CPU"]))),
+            scaling_config=ScalingConfig(
+                num_workers=workers, use_gpu="GPU" in claim, resources_per_worker=claim
+            ),
+            run_config=RunConfig(
+                name=uuid.uuid4().hex,  # under an old name, Ray would restore that run's state
+                storage_path=storage.join(cache, "ray-train"),
+                failure_config=FailureConfig(max_failures=_RESTARTS),
+            ),
+        )
+        trainer.fit()
+        outcome = ray.get(box.settle.remote())
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _serve(work: Callable[[Team], Any], box: Any, resources: Resources, threads: int) -> None:
+    import ray
+    import ray.train.torch
+    import torch
+
+    if ray.get(box.settle.remote()) is not None:
+        return  # a restart after another worker's error, which would only happen again
+    context = ray.train.get_context()
+    size = context.get_world_size()
+    torch.set_num_threads(threads)
+    team = Team(
+        context.get_world_rank(),
+        size,
+        torch.distributed.all_reduce if size > 1 else None,
+        str(ray.train.torch.get_device()),
+        resources.memory_gb,
+    )
+    try:
+        with progress.listening(box.post.remote):
+            result = work(team)
+    except StorageUnavailableError:
+        raise
+    except (GenreRayError, PermissionError) as error:
+        ray.get(box.settle.remote(error))
+        if size > 1:
+            raise  # or the others could wait in an all-reduce for half an hour
+    else:
+        if team.leads:
+            ray.get(box.settle.remote(result))
+
+
+def _layout(resources: Resources) -> tuple[int, dict[str, float]]:
+    """How many workers, and what each claims. Ray would wait for ever for what cannot be had."""
+    capacity = cluster.capacity(resources)
+    if capacity.gpus:
+        workers = resources.workers or capacity.gpus_up or 1
+        if workers > capacity.gpus:
+            raise GenreRayError(
+                f"{workers} workers need {workers} GPUs, and this cluster can give {capacity.gpus}:"
+                " lower --workers"
+            )
+        return workers, {"CPU": 1, "GPU": 1}
+    workers = resources.workers or 1
+    if workers > capacity.cpus * _MOST_WORKERS_PER_CPU:
+        raise GenreRayError(
+            f"{workers} workers are too many for {capacity.cpus} CPUs: lower --workers"
+        )
+    if workers > capacity.cpus:
+        return workers, {"CPU": math.floor(100 / math.ceil(workers / capacity.cpus)) / 100}
+    return workers, {"CPU": min(cluster.MOST_THREADS, capacity.cpus_each(workers))}
