@@ -1,25 +1,11 @@
-"""Clocks and a memory gauge for the benchmarks."""
+"""The time and peak memory of a whole command."""
 
-import statistics
 import subprocess
 import time
 from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
-
-
-def side_by_side(*actions, rounds):
-    """Median seconds of each action. They take turns, so a busy spell hurts all alike."""
-    for action in actions:
-        action()
-    times = [[] for _ in actions]
-    for _ in range(rounds):
-        for action, taken in zip(actions, times, strict=True):
-            start = time.perf_counter()
-            action()
-            taken.append(time.perf_counter() - start)
-    return [statistics.median(taken) for taken in times]
 
 
 class Run(NamedTuple):

@@ -61,7 +61,8 @@ def main():
             summary = FeatureSet.open(out).summary()
             print(
                 f"{summary['tracks']:,} tracks, {summary['failed']} failed: {first.seconds:.0f} s,"
-                f" {count / first.seconds:.1f} tracks/s, {summary['bytes'] / count:,.0f} bytes a track,"
+                f" {count / first.seconds:.1f} tracks/s,"
+                f" {summary['bytes'] / count:,.0f} bytes a track,"
                 f" peak {first.peak_gb:.2f} GB (largest process {first.largest_gb:.2f} GB),"
                 f" rerun {again.seconds:.1f} s",
                 flush=True,

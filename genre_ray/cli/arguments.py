@@ -20,6 +20,10 @@ class Demo(Settings):
     audio: str | None = Field(None, description="your own music, one sub-folder a genre")
 
 
+class Head(Settings):
+    port: int = Field(8265, ge=1, le=65535, description="where the jobs API listens, on loopback")
+
+
 class Catalog(Settings):
     source: str = Field(description=f"{_AUDIO}; a Jamendo dump; or jamendo:TAG,TAG for its API")
     out: str = Field(description="the table to write: .csv, .tsv or .parquet")

@@ -1,6 +1,8 @@
 """The commands. Each imports its stage only when it runs, so that --help is instant."""
 
+import threading
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from genre_ray import storage
@@ -118,6 +120,16 @@ def _inspect(terminal: Terminal, own: arguments.Inspect) -> None:
     inspect_command(terminal, own)
 
 
+def _head(terminal: Terminal, own: arguments.Head) -> None:
+    from genre_ray.stages.cluster import local_head
+
+    with local_head(own.port) as address, suppress(KeyboardInterrupt):
+        terminal.print("Ray is up until you press Ctrl-C. To use it from another shell:")
+        terminal.print(f"export RAY_API_SERVER_ADDRESS=http://127.0.0.1:{own.port}")
+        terminal.print(f"export RAY_ADDRESS={address} RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0")
+        threading.Event().wait()
+
+
 def _named(*settings: Settings) -> dict[str, Any]:
     """A stage's keyword for a settings class is the class's name in lower case."""
     return {type(each).__name__.lower(): each for each in settings}
@@ -218,5 +230,13 @@ COMMANDS = [
         _inspect,
         [arguments.Inspect],
         positional=("path",),
+    ),
+    Command(
+        "head",
+        "Start a local Ray head that takes submitted jobs.",
+        "--port 8265",
+        _head,
+        [arguments.Head],
+        positional=(),
     ),
 ]

@@ -68,6 +68,6 @@ def _overview() -> str:
             "usage: genre-ray COMMAND [options]\n",
             "Scattering features and pre-trained networks for music classification, on Ray.\n",
             *lines,
-            "\nStart with `genre-ray demo`. `genre-ray COMMAND --help` gives options and an example.",
+            "\nStart with `genre-ray demo`. `genre-ray COMMAND --help` gives its options.",
         ]
     )

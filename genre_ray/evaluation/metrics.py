@@ -1,4 +1,4 @@
-"""Scores of held-out predictions. Intervals are 95%, and allow for an artist's tracks being alike."""
+"""Scores of held-out predictions. Intervals are 95%, and allow for a group's being alike."""
 
 from dataclasses import dataclass
 from typing import Any

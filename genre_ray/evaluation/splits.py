@@ -100,7 +100,7 @@ class Labelled:
 def labelled(
     tracks: pa.Table, label: str, splitting: Splitting, *, testing: bool = True
 ) -> Labelled:
-    """The tracks that have a `label`. With `testing`, classes that cannot be tested are left out."""
+    """The tracks that have a `label`. With `testing`, untestable classes are left out."""
     label = label.lower()
     if label not in tracks.column_names or tracks[label].type != pa.string():
         texts = [field.name for field in tracks.schema if field.type == pa.string()]

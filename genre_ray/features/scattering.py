@@ -9,6 +9,7 @@ import torch
 
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.errors import GenreRayError
+from genre_ray.features import check_shape
 from genre_ray.features.cascade import MARGIN_HOPS, Cascade, paths
 from genre_ray.features.wavelets import Bank, wavelet_bank
 
@@ -50,10 +51,7 @@ class Scattering(torch.nn.Module):
 
     def __init__(self, *, q: tuple[int, int] = (8, 2), window: int = 16384, log: bool = True):
         super().__init__()
-        if window not in [1 << power for power in range(10, 18)]:
-            raise GenreRayError(f"window is {window}: use a power of two from 1024 to 131072")
-        if len(q) != 2 or not 2 <= q[1] <= q[0] <= 32:
-            raise GenreRayError(f"q is {q}: use two numbers with 2 <= second <= first <= 32")
+        check_shape(q, window)
         self.q, self.window, self.log = (q[0], q[1]), window, log
         self.hop = window // 2
         self.columns = _columns(*_banks(self.q, window))

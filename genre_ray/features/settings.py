@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from genre_ray.errors import GenreRayError
+from genre_ray.features import check_shape
 from genre_ray.settings import CommaSeparated, Settings, option_name
 
 FeatureKind = Literal["scattering", "kymatio", "spectrum", "mfcc"]
@@ -37,6 +38,7 @@ class Extraction(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        check_shape(self.q, self.window)
         changed = self.model_dump(exclude_defaults=True).keys()
         if unused := changed & {"q", "window", "log"} - set(_SHAPING[self.features]):
             raise ValueError(f"{option_name(min(unused))} does not apply to {self.features}")

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
 from genre_ray.models.examples import Batch
 from genre_ray.models.lbfgs import Evaluation
-from genre_ray.models.settings import Pretraining
 from genre_ray.models.team import Team
+
+if TYPE_CHECKING:  # the mathematics runs with torch and numpy alone
+    from genre_ray.models.settings import Pretraining
 
 _ACTIVITY_FLOOR = 1e-6  # keeps the penalty finite for a unit that is always off, or always on
 
@@ -55,7 +57,7 @@ class Data(NamedTuple):
 def sparse_objective(
     flat: torch.Tensor,
     data: Data,
-    settings: Pretraining,
+    settings: "Pretraining",
     team: Team,
     corrupt: Callable[[torch.Tensor], torch.Tensor] = lambda values: values,
 ) -> Evaluation:
@@ -110,7 +112,7 @@ def sparse_objective(
 
 
 def batch_objective(
-    flat: torch.Tensor, batch: Batch, settings: Pretraining, team: Team, *, is_first: bool
+    flat: torch.Tensor, batch: Batch, settings: "Pretraining", team: Team, *, is_first: bool
 ) -> Evaluation:
     """One mini-batch of any kind of layer. Its ρ̂ is the batch's, over all workers."""
     values = batch.values
@@ -124,7 +126,7 @@ def batch_objective(
 
 
 def _contrastive_divergence(
-    flat: torch.Tensor, batch: Batch, settings: Pretraining, team: Team, *, gaussian: bool
+    flat: torch.Tensor, batch: Batch, settings: "Pretraining", team: Team, *, gaussian: bool
 ) -> Evaluation:
     """CD-1 (Hinton, 2002). Visible units are Gaussian in the first layer, then Bernoulli.
 

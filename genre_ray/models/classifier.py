@@ -1,15 +1,17 @@
 """The one interface behind every method."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from genre_ray.models.encoder import Encoder
 from genre_ray.models.frames import TrackFrames
 from genre_ray.models.journal import Journal, Tensors
-from genre_ray.models.settings import Training
 from genre_ray.models.team import Team
+
+if TYPE_CHECKING:  # the mathematics runs with torch and numpy alone
+    from genre_ray.models.settings import Training
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Lesson:
     groups: np.ndarray  # (tracks,) any further split keeps equal numbers together
     classes: int
     bands: int  # first-order scattering columns, which follow column 0
-    settings: Training
+    settings: "Training"
     encoder: Encoder | None = None
     team: Team = field(default_factory=Team)
     journal: Journal = field(default_factory=lambda: Journal("", Team()))

@@ -4,7 +4,6 @@ import json
 import time
 from typing import Any
 
-import safetensors.torch
 import torch
 
 from genre_ray import progress, storage
@@ -17,6 +16,8 @@ _NOTES = "notes"
 
 
 def pack(tensors: Tensors, notes: dict[str, Any]) -> bytes:
+    import safetensors.torch  # only here, so that training itself needs just torch and numpy
+
     text = torch.frombuffer(bytearray(json.dumps(notes).encode()), dtype=torch.uint8)
     plain = {
         name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
@@ -25,6 +26,8 @@ def pack(tensors: Tensors, notes: dict[str, Any]) -> bytes:
 
 
 def unpack(content: bytes) -> tuple[Tensors, dict[str, Any]]:
+    import safetensors.torch
+
     tensors = safetensors.torch.load(content)
     return tensors, json.loads(tensors.pop(_NOTES).numpy().tobytes())
 

@@ -76,16 +76,38 @@ class Method(NamedTuple):
 
 _SCATTERINGS: tuple[FeatureKind, ...] = ("scattering", "kymatio")
 _KLEC = {
-    "layers": (1000, 747), "context": 1, "epochs": 50, "patience": 5, "batch": 80,
-    "rate": 0.03, "momentum": 0.5, "decay": 1e-4, "dropout": 0.0,
+    "layers": (1000, 747),
+    "context": 1,
+    "epochs": 50,
+    "patience": 5,
+    "batch": 80,
+    "rate": 0.03,
+    "momentum": 0.5,
+    "decay": 1e-4,
+    "dropout": 0.0,
 }
 _KAR = {
-    "layers": (50, 50), "context": 1, "epochs": 50, "patience": 0, "batch": 512,
-    "rate": 0.1, "momentum": 0.9, "decay": 0.0, "dropout": 0.25,
+    "layers": (50, 50),
+    "context": 1,
+    "epochs": 50,
+    "patience": 0,
+    "batch": 512,
+    "rate": 0.1,
+    "momentum": 0.9,
+    "decay": 0.0,
+    "dropout": 0.25,
 }
 _TEXTURE = {
-    "layers": (512,), "context": 1, "epochs": 12, "patience": 4, "batch": 64,
-    "rate": 1e-3, "decay": 0.05, "dropout": 0.5, "svm_share": 0.5, "balance": 0.5,
+    "layers": (512,),
+    "context": 1,
+    "epochs": 12,
+    "patience": 4,
+    "batch": 64,
+    "rate": 1e-3,
+    "decay": 0.05,
+    "dropout": 0.5,
+    "svm_share": 0.5,
+    "balance": 0.5,
 }
 METHODS: dict[MethodName, Method] = {
     "texture-net": Method(_SCATTERINGS, True, _TEXTURE),

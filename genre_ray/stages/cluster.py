@@ -9,6 +9,7 @@ import math
 import os
 import secrets
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -65,26 +66,43 @@ def ray_scope() -> Iterator[None]:
 def connect() -> None:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return
-    scope = _scopes[0]
     address = os.environ.get("RAY_ADDRESS")  # Ray sets it inside a submitted job
-    with ExitStack() as starting:
-        if not address:
-            scope.enter_context(environment(_PRIVATE))
-            home = scope.enter_context(tempfile.TemporaryDirectory(prefix="genre-ray-"))
-            starting.enter_context(environment({"HOME": _home_without_probes(Path(home))}))
-        import ray
+    if not address:
+        _start_private(include_dashboard=False)
+        return
+    if address.startswith(("http://", "https://")):
+        raise GenreRayError(
+            f"RAY_ADDRESS is {address}, a jobs API: use `ray job submit`, or unset it to work here"
+        )
+    try:
+        _init(address)
+    except ConnectionError as error:
+        raise GenreRayError(f"no Ray answers at RAY_ADDRESS={address}: {error}") from None
 
-        private: dict[str, Any] = {"include_dashboard": False, "num_cpus": _usable_cpus()}
-        try:
-            ray.init(
-                address or "local",
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-                **({} if address else private),
-            )
-        except ConnectionError as error:
-            raise GenreRayError(f"no Ray answers at RAY_ADDRESS={address}: {error}") from None
-    scope.callback(ray.shutdown)
+
+@contextmanager
+def local_head(port: int) -> Iterator[str]:
+    """A private Ray that also takes submitted jobs on `port`. Gives its address for drivers."""
+    # Jobs run `python3`, which must be this one.
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
+    socket.create_server(("127.0.0.1", port)).close()  # Ray would quietly take another port
+    with ray_scope(), environment({"PATH": path}):
+        yield _start_private(include_dashboard=True, dashboard_port=port)
+
+
+def _start_private(**options: Any) -> str:
+    _scopes[0].enter_context(environment(_PRIVATE))
+    home = _scopes[0].enter_context(tempfile.TemporaryDirectory(prefix="genre-ray-"))
+    with environment({"HOME": _home_without_probes(Path(home))}):
+        return _init("local", num_cpus=_usable_cpus(), **options)
+
+
+def _init(address: str, **options: Any) -> str:
+    import ray
+
+    context = ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    _scopes[0].callback(ray.shutdown)
+    return context.address_info["gcs_address"]
 
 
 def capacity(resources: Resources) -> Capacity:

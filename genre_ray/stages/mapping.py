@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -60,6 +61,7 @@ def carry_out(plan: Plan, job: ShardJob, resources: Resources, task: str) -> Non
     dataset.context.enable_progress_bars = False
     each_block: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
     on_cpus = each_block | {"num_cpus": 1, "max_retries": _TASK_RETRIES}
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # it has no successor yet
     gpus = cluster.capacity(resources).gpus
     if gpus and job.settings.features in ("scattering", "kymatio"):
         dataset = dataset.map_batches(_apply, fn_args=[job.decode_all], **on_cpus)

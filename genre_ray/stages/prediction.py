@@ -46,7 +46,7 @@ def predict(
     threshold: float = 0,
     resources: Resources = Resources(),
 ) -> pa.Table:
-    """One row a track: its label, or "unsure" below `threshold`, and the `top` likeliest classes."""
+    """One row a track: its label, or "unsure" below `threshold`, and the `top` likeliest."""
     reader = _Reader.of(model, embeds=False)
     classes = saved.describe(FORMAT, reader.uri)["classes"]
     with _vectors(reader, sources, out, resources) as results:

@@ -18,7 +18,7 @@ class Resources(Settings):
     memory_gb: float | None = Field(
         None,
         gt=0,
-        description="frames a worker keeps loaded; the rest streams (default: up to 4, or half a GPU)",
+        description="frames a worker keeps loaded (default: up to 4, or half a GPU)",
     )
     tasks_per_gpu: int = Field(4, ge=1, le=100, description="trials or folds that share a GPU")
     cache: str | None = Field(

@@ -85,9 +85,8 @@ def on_workers(work: Callable[[Team], T | None], resources: Resources, *, cache:
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
-    progress.say(
-        f"Starting {workers} training worker{'s' * (workers > 1)} on {'GPU' if 'GPU' in claim else 'CPU'}"
-    )
+    kind = "GPU" if "GPU" in claim else "CPU"
+    progress.say(f"Starting {workers} training worker{'s' * (workers > 1)} on {kind}")
     with mailbox() as box, cluster.environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}):
         trainer = TorchTrainer(
             lambda: _serve(work, box, resources, max(1, int(claim["CPU"]))),

@@ -2,10 +2,11 @@
 
 import errno
 import io
-from bisect import bisect_right
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, BinaryIO
 
 import boto3
@@ -16,6 +17,7 @@ from genre_ray.errors import GenreRayError, StorageUnavailableError
 from genre_ray.storage.base import FileInfo, patiently
 
 _RANGE_BYTES = 1 << 20
+_LOOKUPS_PER_PAGE = 10  # single files that can be asked for in the time of one page
 _DROPPED = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -59,44 +61,46 @@ class S3Store:
                 self.delete(file.uri)
 
     def is_file(self, uri: str) -> bool:
-        # A listing, unlike HEAD, says why it is refused, and is never answered for a folder.
-        files, _ = self._page(uri, MaxKeys=1)
-        return any(file.uri == uri for file in files)
+        return self._look_up(uri) is not None
 
     def walk(self, uri: str) -> Iterator[FileInfo]:
         folder = uri.rstrip("/") + "/"
-        position: dict[str, str] = {}
-        while True:
-            files, token = patiently(lambda: self._page(folder, **position))
-            for file in files:
-                if not file.uri.endswith("/") and "/." not in file.uri[len(folder) - 1 :]:
-                    yield file
-            if not token:
-                return
-            position["ContinuationToken"] = token
+        for file in chain.from_iterable(self._pages(folder)):
+            if not file.uri.endswith("/") and "/." not in file.uri[len(folder) - 1 :]:
+                yield file
 
     def describe(self, sorted_uris: list[str]) -> Iterator[FileInfo]:
         for _, group in groupby(sorted_uris, lambda uri: _address(uri)["Bucket"]):
             yield from self._describe_in_bucket(list(group))
 
     def _describe_in_bucket(self, uris: list[str]) -> Iterator[FileInfo]:
-        """List from just before each wanted key: few requests whether keys are dense or sparse."""
-        wanted = set(uris)
-        shared = next(
-            (i for i, (a, b) in enumerate(zip(uris[0], uris[-1], strict=False)) if a != b),
-            len(uris[0]),
-        )
-        prefix, seen = uris[0][:shared], ""
+        """List while that is cheaper than asking for each file that is still sought.
+
+        Nothing relies on the order of a listing: not every S3 server sorts as AWS does.
+        """
+        sought, prefix = set(uris), os.path.commonprefix(uris)  # noqa: RUF071
         self.check_access(prefix)
-        position = {"StartAfter": ""}
-        while (upcoming := bisect_right(uris, seen)) < len(uris):
-            after = max(seen, uris[upcoming][:-1])
-            position["StartAfter"] = _address(after)["Key"] if after.startswith(prefix) else ""
+        for number, files in enumerate(self._pages(prefix), start=1):
+            yield from (file for file in files if file.uri in sought)
+            sought.difference_update(file.uri for file in files)
+            if len(sought) <= number * _LOOKUPS_PER_PAGE:
+                with ThreadPoolExecutor(16) as pool:
+                    found = pool.map(lambda uri: patiently(lambda: self._look_up(uri)), sought)
+                    yield from filter(None, found)
+                return
+
+    def _pages(self, prefix: str) -> Iterator[list[FileInfo]]:
+        position: dict[str, str] = {}
+        while True:
             files, token = patiently(lambda: self._page(prefix, **position))
-            yield from (file for file in files if file.uri in wanted)
+            yield files
             if not token:
                 return
-            seen = files[-1].uri
+            position["ContinuationToken"] = token
+
+    def _look_up(self, uri: str) -> FileInfo | None:
+        # A listing, unlike HEAD, says why it is refused, and is never answered for a folder.
+        return next((file for file in self._page(uri, MaxKeys=1)[0] if file.uri == uri), None)
 
     def check_access(self, uri: str) -> None:
         try:

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STAMP := .venv/.installed
+
+.PHONY: setup demo test quick lint bench head
+
+setup: $(STAMP)
+
+$(STAMP): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# `make demo AUDIO=folder`. The shell reads AUDIO from the environment, so any name is safe.
+demo: $(STAMP)
+	$(BIN)/genre-ray demo $${AUDIO:+--audio "$$AUDIO"}
+
+test: $(STAMP)
+	$(BIN)/pytest
+
+quick: $(STAMP)
+	$(BIN)/pytest -m 'not slow'
+
+lint: $(STAMP)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# `make bench SONGS=folder` times your own MP3s; without it, generated ones.
+bench: $(STAMP)
+	$(BIN)/python -m benchmarks.speed $${SONGS:+--songs "$$SONGS"} $(ROWS)
+
+head: $(STAMP)
+	$(BIN)/genre-ray head

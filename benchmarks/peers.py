@@ -1,0 +1,52 @@
+"""What a user would write instead, in plain torch."""
+
+import warnings
+from itertools import pairwise
+
+import torch
+
+from genre_ray.models.autoencoder import Weights
+
+
+def kymatio(samples):
+    with warnings.catch_warnings(action="ignore"):
+        from kymatio.scattering1d.frontend.torch_frontend import ScatteringTorch1D
+
+        return ScatteringTorch1D(J=13, shape=samples, Q=(8, 2), T=2**13)
+
+
+def autograd_objective(flat, values, settings):
+    flat = flat.detach().requires_grad_()
+    weights = Weights.of(flat, values.shape[1])
+    codes = torch.nn.functional.linear(values, weights.encoder, weights.encoder_bias).sigmoid()
+    output = torch.addmm(weights.decoder_bias, codes, weights.decoder)
+    rho, found = settings.rho, codes.mean(0)
+    divergence = rho * (rho / found).log() + (1 - rho) * ((1 - rho) / (1 - found)).log()
+    loss = (
+        torch.nn.functional.mse_loss(output, values, reduction="sum") / (2 * len(values))
+        + settings.weight_decay
+        / 2
+        * (weights.encoder.square().sum() + weights.decoder.square().sum())
+        + settings.beta * divergence.sum()
+    )
+    return loss.item(), torch.autograd.grad(loss, flat)[0]
+
+
+def plain_network(values, labels, classes, epochs):
+    """The paper's 747/1000/747 network and SGD, with a DataLoader."""
+    layers = []
+    for inputs, units in pairwise([values.shape[1], 1000, 747]):
+        layers += [torch.nn.Linear(inputs, units), torch.nn.Sigmoid()]
+    network = torch.nn.Sequential(*layers, torch.nn.Linear(747, classes))
+    for layer in network[::2]:
+        torch.nn.init.xavier_uniform_(layer.weight)
+    optimizer = torch.optim.SGD(network.parameters(), lr=0.03, momentum=0.5, weight_decay=1e-4)
+    loader = torch.utils.data.DataLoader(
+        torch.utils.data.TensorDataset(values, labels), 80, shuffle=True
+    )
+    for _ in range(epochs):
+        for batch, truth in loader:
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(network(batch), truth).backward()
+            optimizer.step()
+    return network

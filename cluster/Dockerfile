@@ -1,0 +1,19 @@
+# From the repository's root: docker build -f cluster/Dockerfile -t REGISTRY/genre-ray:0.1.0 .
+# torch's Linux wheel brings its own CUDA libraries, so one image serves CPU and GPU nodes.
+FROM python:3.11-slim
+
+# KubeRay's probes call wget, and `ray up` copies files with rsync.
+RUN apt-get update && apt-get install -y --no-install-recommends wget rsync procps \
+    && rm -rf /var/lib/apt/lists/* && useradd --create-home --uid 1000 ray
+
+COPY pyproject.toml constraints.txt README.md /src/
+COPY genre_ray /src/genre_ray
+RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -rf /src
+
+# The head starts here, which is what lets `ray job submit jobs/pretrain.py` stand alone.
+WORKDIR /app
+COPY jobs jobs
+COPY cluster/genre-ray.toml genre-ray.toml
+
+ENV RAY_USAGE_STATS_ENABLED=0 NUMBA_CACHE_DIR=/tmp/numba
+USER ray

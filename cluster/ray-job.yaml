@@ -1,0 +1,9 @@
+# Pre-training on the cluster of ray-cluster.yaml. The other options are in genre-ray.toml.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: genre-ray-pretrain
+spec:
+  entrypoint: jobs/pretrain.py --workers 4
+  clusterSelector:
+    ray.io/cluster: genre-ray

@@ -1,0 +1,192 @@
+import os
+import signal
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from genre_ray import Extraction, GenreRayError, load_audio, read_catalog
+from genre_ray.corpus.audio import decode
+from genre_ray.corpus.decoder import Decoder
+from genre_ray.errors import BadTrackError
+from genre_ray.models.model import tracks_of
+from tests.processes import descendants, wait_for
+from tests.signals import chirp, encode
+
+SECONDS = 14
+ENCODINGS = {
+    "cbr.mp3": (44100, "libmp3lame", {}),
+    "vbr.mp3": (48000, "libmp3lame", {"quality": 4}),
+    "headerless.mp3": (44100, "libmp3lame", {"quality": 4, "options": {"write_xing": "0"}}),
+    "low.mp3": (8000, "libmp3lame", {}),
+    "aac.m4a": (44100, "aac", {}),
+    "alac.m4a": (44100, "alac", {}),
+    "voice.opus": (48000, "libopus", {}),
+    "really-mp3.WAV": (44100, "libmp3lame", {"container": "mp3"}),
+}
+LOSSLESS = {
+    "u8.wav": (8000, 1, "PCM_U8"),
+    "16.wav": (22050, 2, "PCM_16"),
+    "24.wav": (96000, 6, "PCM_24"),
+    "float.wav": (11025, 10, "DOUBLE"),
+    "24.flac": (48000, 2, "PCM_24"),
+    "16.aiff": (44100, 2, "PCM_16"),
+    "16.au": (22050, 1, "PCM_16"),
+    "vorbis.ogg": (32000, 2, "VORBIS"),
+}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("formats")
+    for name, (rate, codec, options) in ENCODINGS.items():
+        encode(folder / name, chirp(SECONDS, rate), rate, codec, **options)
+    for name, (rate, channels, subtype) in LOSSLESS.items():
+        waveform = chirp(SECONDS, rate)[:, None] * np.linspace(1, 0.5, channels)
+        soundfile.write(folder / name, waveform, rate, subtype)
+    return folder
+
+
+@pytest.mark.parametrize("name", LOSSLESS)
+def test_agrees_with_libsndfile(files, name):
+    channels, rate = soundfile.read(files / name, always_2d=True)
+    np.testing.assert_allclose(
+        load_audio(files / name), soxr.resample(channels.mean(1), rate, 22050), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in ENCODINGS if name != "headerless.mp3"])
+def test_lossy_files_start_where_the_original_does(files, name):
+    original = chirp(SECONDS, 22050)
+    assert np.corrcoef(load_audio(files / name)[: len(original)], original)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("name", [*ENCODINGS, *LOSSLESS])
+def test_an_excerpt_is_a_slice_of_the_whole(files, name):
+    whole = load_audio(files / name)
+
+    @given(st.floats(0, 20), st.floats(0.2, 16))
+    def check(offset, duration):
+        length = round(duration * 22050)
+        start = max(0, min(round(offset * 22050), len(whole) - length))
+        excerpt = load_audio(files / name, offset=offset, duration=duration)
+        np.testing.assert_allclose(excerpt, whole[start : start + length], atol=1e-5)
+
+    check()
+
+
+def test_real_files_decode_and_seek_exactly(shared):
+    for path in [*(shared / "formats").iterdir(), *(shared / "jamendo" / "audio").iterdir()]:
+        whole, excerpt = load_audio(path), decode(str(path), 30, 30)
+        start = round(excerpt.start_seconds * 22050)
+        assert len(whole) >= 22050
+        np.testing.assert_allclose(excerpt.waveform, whole[start : start + 661500], atol=1e-5)
+
+
+def test_joined_mp3s_of_two_rates_decode_in_full(files, tmp_path):
+    bare = {"write_xing": "0", "id3v2_version": "0"}
+    parts = [
+        encode(tmp_path / f"{r}.mp3", chirp(3, r), r, "libmp3lame", options=bare)
+        for r in (44100, 32000)
+    ]
+    (tmp_path / "joined.mp3").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert len(load_audio(tmp_path / "joined.mp3")) / 22050 == pytest.approx(6, abs=0.2)
+
+
+def test_each_kind_of_bad_file_has_its_outcome(files, tmp_path):
+    good = chirp(2, 22050)
+    soundfile.write(tmp_path / "good.wav", good, 22050)
+    soundfile.write(tmp_path / "silent.wav", 0 * good, 22050)
+    soundfile.write(tmp_path / "blip.wav", good[:500], 22050)
+    soundfile.write(tmp_path / "header.wav", good[:0], 22050)
+    soundfile.write(tmp_path / "nan.wav", np.append(good, np.nan), 22050, "FLOAT")
+    soundfile.write(tmp_path / "huge.wav", good * 1e30, 22050, "FLOAT")
+    (tmp_path / "empty.mp3").touch()
+    (tmp_path / "text.mp3").write_text("<html>Not found</html>")
+    (tmp_path / "list.mp3").write_text("ffconcat version 1.0\nfile good.wav\n")
+    (tmp_path / "hls.mp3").write_text(
+        f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{tmp_path}/good.wav\n#EXT-X-ENDLIST\n"
+    )
+    for name in ("cbr.mp3", "24.flac"):
+        content = (files / name).read_bytes()
+        (tmp_path / f"cut-{name}").write_bytes(content[: len(content) // 2])
+
+    tracks = {t.receipt.id: t for t in tracks_of(read_catalog(tmp_path), Extraction())}
+    assert {name: track.receipt.outcome for name, track in tracks.items()} == {
+        **dict.fromkeys(["good.wav", "cut-cbr.mp3", "cut-24.flac"], "ok"),
+        **dict.fromkeys(["empty.mp3", "header.wav"], "empty"),
+        **dict.fromkeys(["text.mp3", "list.mp3", "hls.mp3"], "unreadable"),
+        **dict.fromkeys(["nan.wav", "huge.wav"], "non_finite"),
+        "silent.wav": "silent",
+        "blip.wav": "too_short",
+    }
+    assert tracks["cut-cbr.mp3"].receipt.detail.startswith("truncated")
+    assert tracks["cut-24.flac"].receipt.detail.startswith("truncated")
+    assert tracks["good.wav"].receipt.detail is None
+
+
+def test_damaged_bytes_give_audio_or_a_cause(files, tmp_path):
+    random, outcomes = np.random.default_rng(0), set()
+    for name in [*ENCODINGS, *LOSSLESS]:
+        for reach in (64, 4000):
+            content = np.frombuffer((files / name).read_bytes()[:60000], np.uint8).copy()
+            content[random.integers(reach, size=6)] = random.integers(256, size=6)
+            (tmp_path / f"{reach}-{name}").write_bytes(content.tobytes())
+    for receipt, excerpts in tracks_of(read_catalog(tmp_path), Extraction()):
+        outcomes.add(receipt.outcome)
+        assert all(np.isfinite(frames).all() for frames in excerpts)
+        assert bool(excerpts) == (receipt.outcome == "ok")
+    assert {"ok", "unreadable"} <= outcomes
+
+
+@pytest.mark.parametrize(
+    ("settings", "starts", "frames"),
+    [
+        ({"offset": 5, "duration": 3}, [5], 9),
+        ({"duration": 4}, [10], 11),
+        ({"whole": True}, [0], 38),
+        ({"excerpts": 2, "duration": 3}, [2, 9], 18),
+        ({"excerpts": 5, "duration": 6}, [0.5, 7.5], 34),
+    ],
+)
+def test_excerpt_rules(files, settings, starts, frames):
+    ((receipt, _),) = tracks_of(read_catalog(files / "16.wav"), Extraction(**settings))
+    assert (receipt.starts, receipt.frames) == (pytest.approx(starts), frames)
+
+
+def test_a_hung_decoder_costs_one_track(files, tmp_path):
+    os.mkfifo(tmp_path / "stuck.mp3")  # opening it blocks for ever
+    with closing(Decoder(timeout_seconds=1)) as decoder:
+        with pytest.raises(BadTrackError, match="timed_out"):
+            decoder.decode(str(tmp_path / "stuck.mp3"), 0, 0, None)
+        assert len(decoder.decode(str(files / "16.wav"), 10**7, 0, 1).waveform) == 22050
+
+
+def test_a_decoder_that_dies_twice_on_a_file_blames_it_but_not_once(files, tmp_path):
+    os.mkfifo(tmp_path / "deadly.mp3")
+    spared = {process.pid for process in descendants("genre_ray.corpus.decoder")}
+
+    def crash_twice():
+        for _ in range(2):
+            (child,) = wait_for(
+                lambda: [p for p in descendants("corpus.decoder") if p.pid not in spared]
+            )
+            spared.add(child.pid)
+            child.send_signal(signal.SIGSEGV)
+
+    threading.Thread(target=crash_twice).start()
+    with closing(Decoder()) as decoder:
+        with pytest.raises(BadTrackError, match="crashed"):
+            decoder.decode(str(tmp_path / "deadly.mp3"), 0, 0, None)
+        decoder.start().kill()
+        assert len(decoder.decode(str(files / "16.wav"), 0, 0, 1).waveform) == 22050
+
+
+def test_load_audio_names_the_file_and_the_cause(tmp_path):
+    with pytest.raises(GenreRayError, match=r"gone\.mp3 is missing"):
+        load_audio(tmp_path / "gone.mp3")

@@ -1,0 +1,145 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+import genre_ray
+from genre_ray import storage
+from genre_ray.cli.commands import COMMANDS
+from genre_ray.cli.options import settings_for
+from genre_ray.models.saved_encoder import SavedEncoder
+from tests.processes import ROOT, finish, submit
+
+
+def manifest(name):
+    return yaml.safe_load((ROOT / "cluster" / name).read_text())
+
+
+@pytest.mark.slow
+def test_a_submitted_job_with_its_working_directory(head, features, tmp_path):
+    words = [
+        "--working-dir",
+        ".",
+        "jobs/pretrain.py",
+        features.uri,
+        "--layers",
+        "8",
+        "--iterations",
+        "3",
+        "--out",
+    ]
+    finish(submit(*words, tmp_path, env=head.environment))
+    assert SavedEncoder.load(tmp_path).encoder.sizes == (8,)
+    assert (
+        "would be deleted with the job"
+        in finish(submit(*words, "encoder", env=head.environment), status=1).stdout
+    )
+
+
+@pytest.mark.slow
+def test_the_bare_command_with_the_example_config(head, music, tmp_path):
+    storage.write(
+        "s3://music/unlabelled/a.flac", (Path(music).parent / "techno/0-0.flac").read_bytes()
+    )
+    genre_ray.extract("s3://music/unlabelled", out="s3://music/features")
+    finish(submit("jobs/pretrain.py", env=head.environment, cwd=tmp_path))
+    assert SavedEncoder.load("s3://music/encoder").encoder.sizes == (1000, 747)
+
+
+def test_the_example_config_serves_every_job():
+    jobs = {path.stem: path for path in (ROOT / "jobs").glob("*.py")}
+    assert len(jobs) == 6
+    for command in (command for command in COMMANDS if command.name in jobs):
+        assert os.access(jobs[command.name], os.X_OK)
+        own, *_ = settings_for(
+            command, ["--config", str(ROOT / "cluster/genre-ray.toml")], COMMANDS
+        )
+        assert own.out.startswith("s3://")
+
+
+def test_the_aws_file_fits_rays_schema_and_ec2s():
+    from botocore.session import Session
+    from botocore.validate import validate_parameters
+
+    config = manifest("aws.yaml")
+    jsonschema.validate(
+        config, json.loads((files("ray") / "autoscaler/ray-schema.json").read_text())
+    )
+    launch = Session().get_service_model("ec2").operation_model("RunInstances").input_shape
+    for node in config["available_node_types"].values():
+        validate_parameters(node["node_config"] | {"MinCount": 1, "MaxCount": 1}, launch)
+    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
+
+
+def test_the_kubernetes_files_are_private_and_agree_with_the_package():
+    cluster, job = manifest("ray-cluster.yaml"), manifest("ray-job.yaml")
+    spec = cluster["spec"]
+    assert f"ray=={spec['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
+    assert (spec["authOptions"]["mode"], spec["headGroupSpec"]["serviceType"]) == (
+        "token",
+        "ClusterIP",
+    )
+    for group in [spec["headGroupSpec"], *spec["workerGroupSpecs"]]:
+        (container,) = group["template"]["spec"]["containers"]
+        assert container["image"].endswith(genre_ray.__version__)
+        assert "env" not in container
+        assert container["envFrom"][0]["secretRef"]["name"]
+    assert job["spec"]["clusterSelector"] == {"ray.io/cluster": cluster["metadata"]["name"]}
+    assert (ROOT / job["spec"]["entrypoint"].split()[0]).is_file()
+    for line in re.findall("^COPY (.*) ", (ROOT / "cluster/Dockerfile").read_text(), re.MULTILINE):
+        for name in line.split():
+            assert (ROOT / name).exists()
+            assert f"!{name}\n" in (ROOT / ".dockerignore").read_text()
+
+
+@pytest.mark.skipif(
+    "KUBERAY_CRDS" not in os.environ, reason="needs KubeRay's CRD folder in KUBERAY_CRDS"
+)
+@pytest.mark.parametrize("kind", ["cluster", "job"])
+def test_the_kubernetes_files_fit_kuberays_schema(kind):
+    def closed(schema):
+        if not isinstance(schema, dict):
+            return schema
+        strict = (
+            {"additionalProperties": False}
+            if schema.get("type") == "object" and "properties" in schema
+            else {}
+        )
+        return {key: closed(value) for key, value in schema.items()} | strict
+
+    definition = yaml.safe_load(
+        Path(os.environ["KUBERAY_CRDS"], f"ray.io_ray{kind}s.yaml").read_text()
+    )
+    (version,) = (each for each in definition["spec"]["versions"] if each["name"] == "v1")
+    jsonschema.validate(manifest(f"ray-{kind}.yaml"), closed(version["schema"]["openAPIV3Schema"]))
+
+
+def test_the_gpu_check_needs_only_torch_numpy_and_scipy():
+    blocked = [
+        "ray",
+        "pydantic",
+        "pyarrow",
+        "safetensors",
+        "sklearn",
+        "av",
+        "soxr",
+        "kymatio",
+        "psutil",
+        "boto3",
+        "soundfile",
+    ]
+    code = (
+        f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked}));"
+        "runpy.run_module('benchmarks.gpu', run_name='__main__')"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code, "--device", "cpu", "--small"], cwd=ROOT, text=True
+    )
+    assert printed.count("agrees") == 3

@@ -1,0 +1,166 @@
+"""Jobs on a cluster of two nodes, with all data in S3, while things break."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+import genre_ray
+from genre_ray import storage
+from genre_ray.features.feature_set import FeatureSet
+from tests import processes
+from tests.processes import descendants, finish, submit, wait_for
+from tests.s3_server import free_ports
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def cluster(s3):
+    from ray.cluster_utils import Cluster
+
+    (port,) = free_ports(1)
+    cluster = Cluster()
+    cluster.add_node(num_cpus=1, include_dashboard=True, dashboard_port=port)
+    cluster.add_node(num_cpus=1)
+    cluster.environment = {
+        "RAY_ADDRESS": cluster.address,
+        "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{port}",
+    }
+    yield cluster
+    for node in [*cluster.worker_nodes, cluster.head_node]:
+        node.kill_all_processes(check_alive=False, wait=True)
+
+
+def uploaded(table, prefix):
+    folder = Path(table).parent
+    for file in folder.rglob("*.*"):
+        storage.write(f"{prefix}/{file.relative_to(folder)}", file.read_bytes())
+    return f"{prefix}/{Path(table).name}"
+
+
+def test_extraction_outlives_its_driver_a_worker_a_node_and_s3(cluster, s3, music, prefix):
+    paths = [line.split(",")[0] for line in Path(music).read_text().splitlines()[1:]]
+    uploaded(music, f"{prefix}/audio")
+    rows = [f"{path},{tenth / 10},2" for path in paths for tenth in range(16)]
+    source = f"{prefix}/audio/excerpts.csv"
+    storage.write(source, "\n".join(["path,offset,duration", *rows]).encode())
+    out = f"{prefix}/disturbed"
+
+    def extract(into):
+        return processes.start("extract", source, "--out", into, env=cluster.environment)
+
+    def shards():
+        return len(list(storage.walk(f"{out}/shards")))
+
+    def after_another_shard(driver):
+        before = shards()
+        wait_for(lambda: shards() > before)
+        assert driver.poll() is None
+
+    first = extract(out)
+    after_another_shard(first)
+    finish(first.kill() or first, status=-9)
+    with pytest.raises(genre_ray.GenreRayError, match="unfinished"):
+        genre_ray.read_features(out)
+    wait_for(lambda: not descendants("ray::MapBatches"))
+
+    second = extract(out)
+    after_another_shard(second)
+    wait_for(lambda: descendants("ray::MapBatches"))[0].kill()
+    after_another_shard(second)
+    cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+    cluster.add_node(num_cpus=1)
+    after_another_shard(second)
+    with s3.stopped():
+        time.sleep(35)  # longer than boto's own retries last
+    assert "768 tracks, 0 failed" in finish(second).stdout
+
+    finish(extract(f"{prefix}/calm"))
+    assert FeatureSet.open(out).index == FeatureSet.open(f"{prefix}/calm").index
+    assert genre_ray.read_features(out) == genre_ray.read_features(f"{prefix}/calm")
+
+
+def test_submitted_jobs_train_a_model_though_a_worker_is_killed(
+    cluster, music, other_music, prefix
+):
+    def job(name, *words):
+        return submit("--working-dir", ".", f"jobs/{name}.py", *words, env=cluster.environment)
+
+    labelled, unlabelled = uploaded(music, f"{prefix}/a"), uploaded(other_music, f"{prefix}/b")
+    finish(job("extract", unlabelled, "--out", f"{prefix}/features"))
+    search = ["--beta", "1,3", "--layers", "64", "--iterations", "6"]
+    finish(
+        job(
+            "sweep",
+            labelled,
+            "--unlabelled",
+            f"{prefix}/features",
+            "--out",
+            f"{prefix}/sweep",
+            *search,
+        )
+    )
+
+    best = ["--config", f"{prefix}/sweep/best.toml", "--workers", "2"]
+    long = ["--iterations", "200", "--checkpoint-seconds", "0.2", "--precision", "float32"]
+    pretraining = job("pretrain", *best, *long, "--out", f"{prefix}/encoder")
+    wait_for(lambda: list(storage.walk(f"{prefix}/sweep/cache/checkpoints")))
+    descendants("ray::RayTrainWorker")[-1].kill()
+    assert "resuming after step" in finish(pretraining).stdout
+    (layer,) = json.loads(storage.read(f"{prefix}/encoder/encoder.json"))["layers"]
+    assert layer["iterations"] == 200
+
+    words = [
+        "--encoder",
+        f"{prefix}/encoder",
+        "--method",
+        "sae-dnn",
+        "--workers",
+        "2",
+        "--no-score",
+    ]
+    finish(job("finetune", labelled, *words, "--batch", "20", "--out", f"{prefix}/model"))
+    predictions = genre_ray.load_model(f"{prefix}/model").predict(other_music)
+    assert sum(found.id.startswith(found.label) for found in predictions) > 0.7 * len(predictions)
+
+
+def test_with_gpus_cpus_decode_and_gpu_actors_scatter(cluster, music, features, prefix):
+    """The GPU is only Ray's bookkeeping here, so its actors compute on the CPU."""
+    assert (
+        "has no GPU"
+        in processes.genre_ray(
+            "pretrain",
+            features.uri,
+            "--out",
+            f"{prefix}/e",
+            "--device",
+            "gpu",
+            env=cluster.environment,
+            status=1,
+        ).stderr
+    )
+    node = cluster.add_node(num_cpus=0, num_gpus=1)
+    try:
+        extraction = processes.start(
+            "extract", music, "--out", f"{prefix}/f", env=cluster.environment
+        )
+        wait_for(lambda: descendants("_Scatterer"))
+        finish(extraction)
+        words = ["pretrain", features.uri, "--out", f"{prefix}/e", "--workers", "2"]
+        assert "can give 1" in processes.genre_ray(*words, env=cluster.environment, status=1).stderr
+    finally:
+        cluster.remove_node(node)
+    assert genre_ray.read_features(f"{prefix}/f") == genre_ray.read_features(features.uri)
+
+
+def test_an_output_that_one_node_cannot_see_is_refused(cluster, music, tmp_path):
+    """/proc/self/cwd is another folder for each process, as an unshared disk is for each node."""
+    if not Path("/proc/self/cwd").exists():
+        pytest.skip("needs /proc")
+    words = ["extract", music, "--out", "/proc/self/cwd/features"]
+    assert (
+        "cannot be seen"
+        in processes.genre_ray(*words, env=cluster.environment, cwd=tmp_path, status=1).stderr
+    )

@@ -1,0 +1,134 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+
+from genre_ray import GenreRayError, Splitting
+from genre_ray.evaluation.metrics import Outcome, accuracy_interval, paired_difference, score
+from genre_ray.evaluation.splits import labelled
+
+
+def tracks(count=60, **columns):
+    names = [str(number) for number in range(count)]
+    plain = {
+        "id": names,
+        "location": names,
+        "audio_hash": names,
+        "genre": ["a", "b", "c"] * (count // 3),
+    }
+    filled = plain | {"artist": [None] * count, "album": [None] * count} | columns
+    return pa.table({name: pa.array(values, pa.string()) for name, values in filled.items()})
+
+
+@given(st.integers(0, 1000), st.sampled_from(["random", "artist", "holdout"]), st.integers(2, 10))
+def test_nothing_that_belongs_together_straddles_a_split(seed, split, count):
+    random = np.random.default_rng(seed)
+    columns = {
+        "artist": random.integers(60, size=90),
+        "location": random.integers(400, size=90),
+        "audio_hash": random.integers(400, size=90),
+    }
+    data = labelled(
+        tracks(90, **{k: v.astype(str) for k, v in columns.items()}),
+        "genre",
+        Splitting(split=split, folds=count, seed=seed),
+    )
+    folds = data.folds()
+    for fold in folds:
+        parts = [fold.rest[~fold.is_validation], fold.rest[fold.is_validation], fold.test]
+        assert sorted(np.concatenate(parts)) == list(range(90))
+        for name in ["location", "audio_hash", *(["artist"] * (split == "artist"))]:
+            assert sum(len(set(columns[name][part])) for part in parts) == len(set(columns[name]))
+    if split != "holdout":
+        assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(90))
+
+
+def test_random_folds_are_stratified_and_seeded():
+    first, again, other = (labelled(tracks(), "genre", Splitting(seed=seed)) for seed in (0, 0, 1))
+    assert all(np.bincount(first.labels[fold.test]).tolist() == [2, 2, 2] for fold in first.folds())
+    tests = [data.folds()[0].test.tolist() for data in (first, again, other)]
+    assert tests[0] == tests[1] != tests[2]
+    assert "no artist is known" in first.notes[0]
+
+
+def test_irregular_labels_get_a_stated_treatment():
+    genre = ["a"] * 30 + ["A"] * 2 + ["b"] * 22 + ["few"] * 3 + ["lone", None, None]
+    artist = [None, *map(str, range(59))]
+    data = labelled(tracks(genre=genre, artist=artist), "Genre", Splitting())
+    assert (data.classes, data.splitting.split) == (["a", "b", "few"], "artist")
+    assert data.notes == [
+        "2 tracks have no genre and are left out.",
+        "1 tracks have no artist; each counts as its own.",
+        "1 tracks are of classes with one artist (lone) and are left out.",
+        "Too few artists to be in every fold: few.",
+    ]
+
+
+@pytest.mark.parametrize(("albums", "split"), [(4, "album"), (1, "random")])
+def test_artist_classification_keeps_albums_together_if_it_can(albums, split):
+    table = tracks(artist=list("xyz") * 20, album=[str(n // 3 % albums) for n in range(60)])
+    data = labelled(table, "artist", Splitting(folds=4))
+    assert data.splitting.split == split
+    assert any("do not keep albums together" in note for note in data.notes) == (split == "random")
+
+
+def test_given_lists_are_followed_except_for_copies_of_test_tracks():
+    split = ["Train"] * 30 + ["valid"] * 12 + ["test"] * 12 + [None] * 6
+    data = labelled(
+        tracks(split=split, audio_hash=["50", *map(str, range(1, 60))]),
+        "genre",
+        Splitting(split="given"),
+    )
+    (fold,) = data.folds()
+    assert fold.rest.tolist() == list(range(1, 42))
+    assert fold.rest[fold.is_validation].tolist() == list(range(30, 42))
+    assert fold.test.tolist() == list(range(42, 54))
+    assert data.duplicates() == [["0", "50"]]
+
+
+@pytest.mark.parametrize(
+    ("table", "label", "splitting", "cause"),
+    [
+        (tracks(), "mood", {}, "no column 'mood'"),
+        (tracks(), "album", {}, "no track has a album"),
+        (tracks(genre=["a"] * 60), "genre", {}, "1 usable classes"),
+        (tracks(), "genre", {"split": "artist"}, "needs artists"),
+        (tracks(), "genre", {"split": "given"}, "needs a split column"),
+        (tracks(6), "genre", {}, "lower --folds"),
+    ],
+)
+def test_an_impossible_split_names_the_cause(table, label, splitting, cause):
+    with pytest.raises(GenreRayError, match=cause):
+        labelled(table, label, Splitting(**splitting)).folds()
+
+
+def test_scores_agree_with_scikit_learn_and_scipy():
+    from sklearn import metrics
+
+    random = np.random.default_rng(0)
+    truth, probabilities = random.choice(3, 200, p=[0.6, 0.3, 0.1]), random.dirichlet([1] * 3, 200)
+    every = np.arange(200)
+    outcome = Outcome(every, every % 2, truth, every, probabilities, None, [], 0)
+    ours, predicted = score(outcome, list("abc")), probabilities.argmax(1)
+    assert ours["balanced_accuracy"] == pytest.approx(
+        metrics.balanced_accuracy_score(truth, predicted)
+    )
+    assert ours["log_loss"] == pytest.approx(metrics.log_loss(truth, probabilities))
+    assert ours["confusion"] == metrics.confusion_matrix(truth, predicted).tolist()
+    precision = metrics.precision_score(truth, predicted, average=None)
+    assert [row["precision"] for row in ours["classes"].values()] == pytest.approx(precision)
+    wilson = binomtest(int(outcome.is_right.sum()), 200).proportion_ci(method="wilson")
+    assert ours["interval"] == pytest.approx(wilson, abs=1e-3)
+
+
+def test_intervals_cover_the_truth_when_artists_are_alike():
+    random, groups = np.random.default_rng(0), np.arange(400) // 8
+    covered = []
+    for _ in range(400):
+        first, second = (random.random(400) < random.beta(1.4, 0.6, 50)[groups] for _ in range(2))
+        low, high = accuracy_interval(first, groups)
+        least, most = paired_difference(first, second, groups)["difference_interval"]
+        covered.append([low < 0.7 < high, least < 0 < most])
+    assert np.mean(covered, 0) == pytest.approx([0.95, 0.95], abs=0.03)

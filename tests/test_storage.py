@@ -1,0 +1,111 @@
+import http.client
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from genre_ray import GenreRayError, load_audio, storage
+from genre_ray.storage import outputs
+from genre_ray.storage.s3 import S3Store
+from tests.processes import genre_ray
+from tests.s3_server import SECRET
+from tests.signals import chirp, encode
+
+
+def test_files_round_trip_and_list(place):
+    names = ["a/é +%#?.mp3", "a/b/c.wav", "a-b.wav"]
+    for name in [*names, "a/.hidden", ".git/x"]:
+        storage.write(f"{place}/{name}", name.encode())
+    assert {f.uri: f.size for f in storage.walk(place)} == {
+        f"{place}/{n}": len(n.encode()) for n in names
+    }
+    assert storage.read(f"{place}/{names[0]}") == names[0].encode()
+    assert not storage.is_file(f"{place}/a")
+    wanted = [f"{place}/{name}" for name in [*names, "a/absent"]]
+    assert storage.describe(wanted).keys() == set(wanted[:-1])
+    with pytest.raises(FileNotFoundError):
+        storage.read(wanted[-1])
+
+
+def test_one_of_many_racing_writers_wins(place):
+    def race(number):
+        storage.write_if_absent(f"{place}/claim", bytes([number]))
+        return storage.read(f"{place}/claim")
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(race, range(8)))) == 1
+
+
+def test_ranged_reads_cross_their_chunks(place):
+    content = np.random.default_rng(0).bytes(2_500_000)
+    storage.write(f"{place}/big", content)
+    with storage.open_file(f"{place}/big") as file:
+        for start, size in [(1_000_000, 1_200_000), (5, 10), (2_499_990, 100)]:
+            file.seek(start)
+            assert file.read(size) == content[start : start + size]
+
+
+@pytest.mark.slow
+def test_listings_span_pages(prefix):
+    uris = [f"{prefix}/{number % 3}/{number}.mp3" for number in range(1100)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda uri: storage.write(uri, b"x"), uris))
+    assert sorted(file.uri for file in storage.walk(prefix)) == sorted(uris)
+    for wanted in (uris, uris[::97], uris[:1]):
+        assert storage.describe(wanted).keys() == set(wanted)
+
+
+def test_a_folder_of_other_files_is_never_claimed(place):
+    storage.write(f"{place}/mine/thesis.txt", b"years of work")
+    with pytest.raises(GenreRayError, match="did not write"):
+        outputs.claim(f"{place}/mine", "extract")
+    outputs.claim(f"{place}/new", "extract")
+    with pytest.raises(GenreRayError, match="output of `extract`"):
+        outputs.claim(f"{place}/new", "pretrain")
+
+
+def test_503s_and_dropped_connections_are_outwaited(s3, prefix, tmp_path, monkeypatch):
+    song = encode(tmp_path / "song.mp3", chirp(80, 44100), 44100, "libmp3lame")
+    storage.write(f"{prefix}/song.mp3", song.read_bytes())
+    faults = iter(["503", "503", "drop", "drop", None, None, "cut", None, None, "503", "503"])
+
+    class Proxy(BaseHTTPRequestHandler):
+        def relay(self):
+            fault = next(faults, None)
+            if fault == "503":
+                self.send_error(503)
+            elif fault != "drop":
+                upstream = http.client.HTTPConnection("127.0.0.1", s3.port)
+                upstream.request(self.command, self.path, headers=dict(self.headers))
+                reply = upstream.getresponse()
+                self.send_response_only(reply.status)
+                for header in reply.getheaders():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(reply.read()[: 1000 if fault == "cut" else None])
+
+        do_GET = do_HEAD = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
+        store = S3Store()
+        monkeypatch.setattr(storage, "_s3", lambda: store)
+        np.testing.assert_array_equal(load_audio(f"{prefix}/song.mp3"), load_audio(song))
+        proxy.shutdown()
+    assert next(faults, "all used") == "all used"
+
+
+def test_wrong_access_fails_before_work_and_shows_no_secret(s3, music):
+    cases = [
+        ("s3://no-such-bucket/out", {}, "does not exist"),
+        ("s3://music/out", {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "credentials"),
+    ]
+    if s3.is_seaweed:  # moto takes any key
+        cases.append(("s3://music/out", {"AWS_SECRET_ACCESS_KEY": SECRET + "!"}, "credentials"))
+    for out, env, cause in cases:
+        (line,) = genre_ray("extract", music, "--out", out, env=env, status=1).stderr.splitlines()
+        assert cause in line
+        assert SECRET not in line

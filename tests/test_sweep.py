@@ -1,0 +1,89 @@
+import pandas as pd
+import pytest
+import torch
+
+import genre_ray
+from genre_ray import GenreRayError, Pretraining, Resources, Search
+from genre_ray.models.saved_encoder import SavedEncoder
+from tests import processes
+
+pytestmark = pytest.mark.slow
+
+SHORT = Pretraining(iterations=12)
+
+
+def test_a_grid_outlives_a_failure_resumes_and_leaves_a_usable_config(
+    head, features, other_features, tmp_path
+):
+    def sweep(*betas):
+        search = Search(beta=betas, layers="16/16,8", early_stop=False)
+        return genre_ray.sweep(
+            features.uri,
+            unlabelled=other_features.uri,
+            out=tmp_path / "s",
+            search=search,
+            pretraining=SHORT,
+        )
+
+    sweep(1)
+    layers = {file: file.stat().st_mtime_ns for file in (tmp_path / "s/cache/layers").iterdir()}
+    result = sweep(1, 3, 1e308)  # the last overflows
+    assert {file: file.stat().st_mtime_ns for file in layers} == layers
+    assert len(list((tmp_path / "s/cache/layers").iterdir())) == 4
+    table = pd.read_csv(tmp_path / "s/trials.csv")
+    assert table["status"].tolist() == ["finished"] * 4 + ["failed"] * 2
+    assert "loss became" in table["error"].iloc[-1]
+    assert result.best().scores[-1].accuracy == pytest.approx(table["accuracy"].max())
+    assert result.baseline > 0.6
+    assert (tmp_path / "s/sweep.png").read_bytes().startswith(b"\x89PNG")
+
+    for command in ("pretrain", "finetune"):
+        words = [command, "--config", tmp_path / "s/best.toml", "--out", tmp_path / command]
+        processes.genre_ray(*words, env=head.environment)
+    trained, best = (SavedEncoder.load(tmp_path / name) for name in ("pretrain", "s/encoder"))
+    torch.testing.assert_close(trained.encoder.tensors(), best.encoder.tensors())
+    assert genre_ray.load_model(tmp_path / "finetune").record[
+        "pretraining"
+    ] == best.settings.model_dump(mode="json")
+
+
+def test_optuna_samples_its_ranges_stops_poor_trials_and_resumes(features, tmp_path):
+    for count in (5, 10):
+        search = Search(
+            search="optuna", trials=count, beta=(0.1, 30), rho=(0.02, 0.3), layers="1/24"
+        )
+        result = genre_ray.sweep(features.uri, out=tmp_path, search=search, pretraining=SHORT)
+        assert len({trial.point["beta"] for trial in result.trials}) == count
+    assert all(0.1 <= trial.point["beta"] <= 30 for trial in result.trials)
+    assert {trial.status for trial in result.trials} == {"finished", "stopped early"}
+    assert result.best().point["layers"] == "24"
+
+
+def test_ray_train_workers_do_not_change_the_model(features, other_features, tmp_path):
+    def trained(workers):
+        return genre_ray.finetune(
+            features.uri,
+            unlabelled=other_features.uri,
+            out=tmp_path / str(workers),
+            score=False,
+            training=genre_ray.Training(method="sae-dnn", epochs=1, precision="float32"),
+            pretraining=Pretraining(layers=(16,), iterations=4, precision="float32"),
+            resources=Resources(workers=workers),
+        ).classifier.tensors
+
+    torch.testing.assert_close(trained(3), trained(1), rtol=1e-3, atol=1e-4)  # there are two shards
+
+
+def test_what_workers_cannot_do_is_a_quick_error(features, tmp_path):
+    for options, cause in [
+        ({"resources": Resources(workers=1000)}, "lower --workers"),
+        (
+            {
+                "resources": Resources(workers=2),
+                "pretraining": Pretraining(layers=(4,), beta=1e308),
+            },
+            "loss became",
+        ),
+    ]:
+        with pytest.raises(GenreRayError, match=cause):
+            genre_ray.pretrain(features.uri, out=tmp_path, **options)
