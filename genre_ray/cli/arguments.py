@@ -17,11 +17,13 @@ Json = Annotated[bool, Field(description="print JSON")]
 
 class Demo(Settings):
     out: Folder = "genre-ray-demo"
-    audio: str | None = Field(None, description="your own music, one sub-folder a genre")
+    audio: str | None = Field(default=None, description="your own music, one sub-folder a genre")
 
 
 class Head(Settings):
-    port: int = Field(8265, ge=1, le=65535, description="where the jobs API listens, on loopback")
+    port: int = Field(
+        default=8265, ge=1, le=65535, description="where the jobs API listens, on loopback"
+    )
 
 
 class Catalog(Settings):
@@ -45,26 +47,31 @@ class _Supervised(Pretrain):
 
 class Run(_Supervised):
     betas: Annotated[tuple[NonNegativeFloat, ...], CommaSeparated] = Field(
-        Search.model_fields["beta"].default, description="values to sweep, unless --beta fixes one"
+        default=Search.model_fields["beta"].default,
+        description="values to sweep, unless --beta fixes one",
     )
 
 
 class Sweep(_Supervised):
-    label: str = Field("genre", description="the catalogue column that the probe predicts")
+    label: str = Field(default="genre", description="the catalogue column that the probe predicts")
 
 
 class _WithEncoder(_Supervised):
-    encoder: str | None = Field(None, description="start from this encoder")
+    encoder: str | None = Field(default=None, description="start from this encoder")
 
 
 class Finetune(_WithEncoder):
-    score: bool = Field(True, description="first test a trial model on a tenth of the tracks")
+    score: bool = Field(
+        default=True, description="first test a trial model on a tenth of the tracks"
+    )
 
 
 class Evaluate(_WithEncoder):
-    pretrain_in_folds: bool = Field(False, description="pre-train on each fold's training tracks")
+    pretrain_in_folds: bool = Field(
+        default=False, description="pre-train on each fold's training tracks"
+    )
     compare: Annotated[tuple[MethodName, ...], CommaSeparated] = Field(
-        (), description="other methods to test on the same folds"
+        default=(), description="other methods to test on the same folds"
     )
 
 
@@ -72,9 +79,13 @@ class Reproduce(Settings):
     source: str = Field(description="GTZAN, or any labelled audio")
     out: Folder
     unlabelled: Unlabelled = None
-    artists: str | None = Field(None, description="audio with artists, for Kar and Ahuja's Table 2")
-    paper: Literal["both", "klec", "kar"] = Field("both", description="whose experiments to run")
-    max_epochs: int = Field(500, ge=1, description="cut every training short here")
+    artists: str | None = Field(
+        default=None, description="audio with artists, for Kar and Ahuja's Table 2"
+    )
+    paper: Literal["both", "klec", "kar"] = Field(
+        default="both", description="whose experiments to run"
+    )
+    max_epochs: int = Field(default=500, ge=1, description="cut every training short here")
 
 
 class _Listening(Settings):
@@ -87,16 +98,24 @@ class Embed(_Listening):
 
 
 class Predict(_Listening):
-    out: str | None = Field(None, description="write a .csv, .tsv, .jsonl or .parquet table")
-    as_json: Json = Field(False, alias="json")
-    top: int = Field(3, ge=1, description="how many of the likeliest classes to give")
-    threshold: float = Field(0, ge=0, le=1, description="say 'unsure' below this probability")
-    timeline: bool = Field(False, description="label one whole song over time")
-    plot: str | None = Field(None, description="draw the timeline into this .png")
+    out: str | None = Field(
+        default=None, description="write a .csv, .tsv, .jsonl or .parquet table"
+    )
+    as_json: Json = Field(default=False, alias="json")
+    top: int = Field(default=3, ge=1, description="how many of the likeliest classes to give")
+    threshold: float = Field(
+        default=0, ge=0, le=1, description="say 'unsure' below this probability"
+    )
+    timeline: bool = Field(default=False, description="label one whole song over time")
+    plot: str | None = Field(default=None, description="draw the timeline into this .png")
 
 
 class Inspect(Settings):
     path: str = Field(description="a feature set, an encoder, a model, a result or an audio file")
-    as_json: Json = Field(False, alias="json")
-    verify: bool = Field(False, description="read every shard and check it against its hash")
-    plot: str | None = Field(None, description="draw an audio file's scattering into this .png")
+    as_json: Json = Field(default=False, alias="json")
+    verify: bool = Field(
+        default=False, description="read every shard and check it against its hash"
+    )
+    plot: str | None = Field(
+        default=None, description="draw an audio file's scattering into this .png"
+    )

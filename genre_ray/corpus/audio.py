@@ -196,7 +196,7 @@ class _Reader:
                 for frame in frames:
                     assert isinstance(frame, av.AudioFrame)
                     if elapsed is None:
-                        elapsed = frame.time - self._origin() if seek_second else 0.0
+                        elapsed = (frame.time or 0) - self._origin() if seek_second else 0.0
                     yield frame
                     elapsed += frame.samples / frame.sample_rate
                     if elapsed > last_second:

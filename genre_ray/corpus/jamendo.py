@@ -71,7 +71,7 @@ def read_api(tags: list[str], client: Client, api_url: str) -> Iterator[Row]:
         "audiodlformat": "mp32",
     } | ({"fuzzytags": " ".join(tags)} if tags else {})
     offset = withheld = 0
-    seen = set()
+    seen: set[str] = set()
     for page in count(1):
         reply = _page(client, f"{api_url}/tracks", query | {"offset": str(offset)})
         # Tracks published while we page shift the rows, so some come twice.

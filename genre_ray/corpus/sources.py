@@ -48,7 +48,7 @@ def read_catalogs(sources: Sequence[storage.Uri]) -> pa.Table:
     if len(sources) == 1:
         return read_catalog(sources[0])
     rows = []
-    for source in map(os.fspath, sources):
+    for source in [os.fspath(uri) for uri in sources]:
         for row in _rows(source, Cataloguing()):
             whole_file = row["location"] == storage.absolute(source)
             rows.append(row | {"id": source if whole_file else posixpath.join(source, row["id"])})

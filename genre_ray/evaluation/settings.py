@@ -13,9 +13,9 @@ class Splitting(Settings):
     """Splits"""
 
     split: SplitName = Field(
-        "auto",
+        default="auto",
         description="auto keeps an artist's tracks together if artists are known; holdout is a"
         " random 90/10; given follows the catalogue's split column",
     )
-    folds: int = Field(10, ge=2, le=100, description="number of folds")
-    seed: int = Field(0, ge=0, lt=2**31, description="seed of every random choice")
+    folds: int = Field(default=10, ge=2, le=100, description="number of folds")
+    seed: int = Field(default=0, ge=0, lt=2**31, description="seed of every random choice")

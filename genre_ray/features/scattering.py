@@ -65,7 +65,9 @@ class Scattering(torch.nn.Module):
 
     def forward(self, waveform: Signal) -> Signal:
         if not isinstance(waveform, torch.Tensor):
-            return self.forward(torch.from_numpy(np.require(waveform, requirements="CW"))).numpy()
+            return self.forward(
+                torch.from_numpy(np.require(waveform, requirements=["C", "W"]))
+            ).numpy()
         if not waveform.is_floating_point():
             raise GenreRayError(f"samples are {waveform.dtype}: give floats scaled to [-1, 1]")
         if waveform.ndim == 0 or waveform.numel() == 0:

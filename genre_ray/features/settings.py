@@ -1,6 +1,6 @@
 """Settings that decide what a feature set holds."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -21,20 +21,24 @@ _SHAPING = {
 class Extraction(Settings):
     """Features"""
 
-    features: FeatureKind = Field("scattering", description="what to compute")
+    features: FeatureKind = Field(default="scattering", description="what to compute")
     offset: float = Field(
-        30.0, ge=0, description="start of the excerpt in seconds; earlier for a shorter track"
+        default=30.0,
+        ge=0,
+        description="start of the excerpt in seconds; earlier for a shorter track",
     )
-    duration: float = Field(30.0, ge=0.1, le=21600, description="length of an excerpt in seconds")
+    duration: float = Field(
+        default=30.0, ge=0.1, le=21600, description="length of an excerpt in seconds"
+    )
     excerpts: int = Field(
-        1, ge=1, le=1000, description="excerpts a track; several are spread evenly over it"
+        default=1, ge=1, le=1000, description="excerpts a track; several are spread evenly over it"
     )
-    whole: bool = Field(False, description="use whole tracks, not excerpts")
+    whole: bool = Field(default=False, description="use whole tracks, not excerpts")
     q: Annotated[tuple[int, int], CommaSeparated] = Field(
-        (8, 2), description="wavelets an octave in the two scattering banks"
+        default=(8, 2), description="wavelets an octave in the two scattering banks"
     )
-    window: int = Field(16384, description="scattering window in samples, a power of two")
-    log: bool = Field(True, description="renormalise scattering and take logarithms")
+    window: int = Field(default=16384, description="scattering window in samples, a power of two")
+    log: bool = Field(default=True, description="renormalise scattering and take logarithms")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -48,11 +52,11 @@ class Extraction(Settings):
             raise ValueError("--offset cannot go with --excerpts, which spreads them evenly")
         return self
 
-    def shaping(self) -> dict[str, object]:
+    def shaping(self) -> dict[str, Any]:
         """The settings that decide what a column means, as opposed to which audio is used."""
         return {name: getattr(self, name) for name in ("features", *_SHAPING[self.features])}
 
-    def require(self, wanted: dict[str, object], holder: str) -> None:
+    def require(self, wanted: dict[str, Any], holder: str) -> None:
         """Refuse, naming each difference, unless these settings have the `wanted` values."""
         differences = [
             f"{option_name(name)} {getattr(self, name)}, not {value}"

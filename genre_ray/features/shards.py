@@ -22,7 +22,9 @@ FOLDER = "shards"
 
 def write_shard(root: str, tracks: Iterable[Track]) -> list[Row]:
     """Store the tracks' frames in one atomic write, and return their receipts."""
-    receipts, arrays, ids, numbers = [], [], [], []
+    receipts, ids = [], []
+    arrays: list[np.ndarray] = []
+    numbers: list[int] = []
     for receipt, excerpts in tracks:
         receipts.append(asdict(receipt) | {"row": sum(map(len, arrays))})
         arrays += excerpts
@@ -104,4 +106,4 @@ def is_intact(uri: str) -> bool:
 
 
 def _checksum(values: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(values)).hexdigest()
+    return hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()

@@ -48,7 +48,7 @@ def initial_weights(inputs: int, units: int, seed: int) -> torch.Tensor:
 
 class Data(NamedTuple):
     chunks: Callable[[], Iterable[torch.Tensor]]  # this worker's rows
-    count: int  # rows over all workers
+    rows: int  # over all workers
     inputs: int
     dtype: torch.dtype
     spare_bytes: Callable[[], float] = lambda: math.inf  # for codes kept between the two passes
@@ -78,7 +78,7 @@ def sparse_objective(
         kept_bytes += codes.nbytes
         while kept and kept_bytes > data.spare_bytes():
             kept_bytes -= kept.popitem()[1].nbytes
-    activity = (team.total(activity) / data.count).clamp(_ACTIVITY_FLOOR, 1 - _ACTIVITY_FLOOR)
+    activity = (team.total(activity) / data.rows).clamp(_ACTIVITY_FLOOR, 1 - _ACTIVITY_FLOOR)
     rho, beta = settings.rho, settings.beta
     divergence = rho * (rho / activity).log() + (1 - rho) * ((1 - rho) / (1 - activity)).log()
     pull = (beta * ((1 - rho) / (1 - activity) - rho / activity)).to(data.dtype)
@@ -98,12 +98,12 @@ def sparse_objective(
         wide = error.to(flat.dtype)
         slots.decoder_bias.add_(wide.sum(0))
         squares += wide.square_().sum()
-    team.total(gradient).div_(data.count)
+    team.total(gradient).div_(data.rows)
 
     matrices = flat[: 2 * weights.encoder.numel()]
     gradient[: len(matrices)].add_(matrices, alpha=settings.weight_decay)
     terms = {
-        "reconstruction": float(team.total(squares)) / (2 * data.count),
+        "reconstruction": float(team.total(squares)) / (2 * data.rows),
         "sparsity": beta * float(divergence.sum()),
         "decay": settings.weight_decay / 2 * float(matrices.square().sum()),
     }

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
+from genre_ray import storage
+
 if TYPE_CHECKING:
     from genre_ray.features.feature_set import FeatureSet
 
@@ -33,7 +35,7 @@ class TrackFrames:
 
         tracks = features.tracks
         names, block = np.unique(tracks["shard"].to_numpy(), return_inverse=True)
-        sources = [partial(read_frames, f"{features.uri}/{name}") for name in names]
+        sources = [partial(read_frames, storage.join(features.uri, name)) for name in names]
         row, lengths = tracks["row"].to_numpy(), tracks["frames"].to_numpy()
         return cls(sources, sources[0]().shape[1], block, row, lengths, np.zeros(len(row), int))
 

@@ -30,21 +30,28 @@ _SEED = "seed of every random choice"
 class Pretraining(Settings):
     """Pre-training"""
 
-    layers: Layers = Field((1000, 747), description="units in each hidden layer")
-    autoencoder: AutoencoderKind = Field("sparse", description="what each layer is")
-    beta: float = Field(3.0, ge=0, description="weight β of the sparsity penalty")
-    rho: float = Field(0.1, gt=0, lt=1, description="target mean activation ρ")
-    weight_decay: float = Field(3e-3, ge=0, description="weight decay λ of the autoencoders")
-    noise: float = Field(0.3, ge=0, lt=1, description="share of inputs that denoising blanks")
-    context: Context = Field(1, description="neighbouring frames seen at once")
-    optimizer: Literal["auto", "lbfgs", "adam"] = Field(
-        "auto", description="auto is full-batch L-BFGS for sparse layers, else mini-batch Adam"
+    layers: Layers = Field(default=(1000, 747), description="units in each hidden layer")
+    autoencoder: AutoencoderKind = Field(default="sparse", description="what each layer is")
+    beta: float = Field(default=3.0, ge=0, description="weight β of the sparsity penalty")
+    rho: float = Field(default=0.1, gt=0, lt=1, description="target mean activation ρ")
+    weight_decay: float = Field(
+        default=3e-3, ge=0, description="weight decay λ of the autoencoders"
     )
-    iterations: int = Field(300, ge=1, description="L-BFGS iterations a layer")
-    passes: int = Field(20, ge=1, description="Adam's passes over the data a layer")
-    pass_batch: int = Field(512, ge=2, description="frames in Adam's batch, over all workers")
-    precision: Precision = Field("auto", description=_PRECISION)
-    seed: int = Field(0, ge=0, lt=2**31, description=_SEED)
+    noise: float = Field(
+        default=0.3, ge=0, lt=1, description="share of inputs that denoising blanks"
+    )
+    context: Context = Field(default=1, description="neighbouring frames seen at once")
+    optimizer: Literal["auto", "lbfgs", "adam"] = Field(
+        default="auto",
+        description="auto is full-batch L-BFGS for sparse layers, else mini-batch Adam",
+    )
+    iterations: int = Field(default=300, ge=1, description="L-BFGS iterations a layer")
+    passes: int = Field(default=20, ge=1, description="Adam's passes over the data a layer")
+    pass_batch: int = Field(
+        default=512, ge=2, description="frames in Adam's batch, over all workers"
+    )
+    precision: Precision = Field(default="auto", description=_PRECISION)
+    seed: int = Field(default=0, ge=0, lt=2**31, description=_SEED)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -76,39 +83,17 @@ class Method(NamedTuple):
 
 _SCATTERINGS: tuple[FeatureKind, ...] = ("scattering", "kymatio")
 _KLEC = {
-    "layers": (1000, 747),
-    "context": 1,
-    "epochs": 50,
-    "patience": 5,
-    "batch": 80,
-    "rate": 0.03,
-    "momentum": 0.5,
-    "decay": 1e-4,
-    "dropout": 0.0,
-}
+    "layers": (1000, 747), "context": 1, "epochs": 50, "patience": 5, "batch": 80,
+    "rate": 0.03, "momentum": 0.5, "decay": 1e-4, "dropout": 0.0,
+}  # fmt: skip
 _KAR = {
-    "layers": (50, 50),
-    "context": 1,
-    "epochs": 50,
-    "patience": 0,
-    "batch": 512,
-    "rate": 0.1,
-    "momentum": 0.9,
-    "decay": 0.0,
-    "dropout": 0.25,
-}
+    "layers": (50, 50), "context": 1, "epochs": 50, "patience": 0, "batch": 512,
+    "rate": 0.1, "momentum": 0.9, "decay": 0.0, "dropout": 0.25,
+}  # fmt: skip
 _TEXTURE = {
-    "layers": (512,),
-    "context": 1,
-    "epochs": 12,
-    "patience": 4,
-    "batch": 64,
-    "rate": 1e-3,
-    "decay": 0.05,
-    "dropout": 0.5,
-    "svm_share": 0.5,
-    "balance": 0.5,
-}
+    "layers": (512,), "context": 1, "epochs": 30, "patience": 4, "batch": 64,
+    "rate": 2e-4, "decay": 0.05, "dropout": 0.5, "svm_share": 0.7, "balance": 0.5,
+}  # fmt: skip
 METHODS: dict[MethodName, Method] = {
     "texture-net": Method(_SCATTERINGS, True, _TEXTURE),
     "sae-dnn": Method(_SCATTERINGS, True, _KLEC),
@@ -123,25 +108,32 @@ METHODS: dict[MethodName, Method] = {
 class Training(Settings):
     """Training (an option left out takes the method's own value; see docs/training.md)"""
 
-    method: MethodName = Field("texture-net", description="the classifier")
-    label: str = Field("genre", description="the catalogue column to predict")
-    layers: Layers | None = Field(None, description="units in each hidden layer")
-    context: Context | None = Field(None, description="neighbouring frames seen at once")
-    epochs: int | None = Field(None, ge=1, description="the most passes over the training set")
+    method: MethodName = Field(default="texture-net", description="the classifier")
+    label: str = Field(default="genre", description="the catalogue column to predict")
+    layers: Layers | None = Field(default=None, description="units in each hidden layer")
+    context: Context | None = Field(default=None, description="neighbouring frames seen at once")
+    epochs: int | None = Field(
+        default=None, ge=1, description="the most passes over the training set"
+    )
     patience: int | None = Field(
-        None, ge=0, description="epochs without a gain before stopping; 0 never stops early"
+        default=None, ge=0, description="epochs without a gain before stopping; 0 never stops early"
     )
-    batch: int | None = Field(None, ge=1, description="examples a step, over all workers")
-    rate: float | None = Field(None, gt=0, description="learning rate")
-    momentum: float | None = Field(None, ge=0, lt=1, description="momentum of SGD")
-    decay: float | None = Field(None, ge=0, description="weight decay of the network")
-    dropout: float | None = Field(None, ge=0, lt=1, description="share of units dropped")
-    svm_share: float | None = Field(None, ge=0, le=1, description="texture-net: the SVM's say")
+    batch: int | None = Field(default=None, ge=1, description="examples a step, over all workers")
+    rate: float | None = Field(default=None, gt=0, description="learning rate")
+    momentum: float | None = Field(default=None, ge=0, lt=1, description="momentum of SGD")
+    decay: float | None = Field(default=None, ge=0, description="weight decay of the network")
+    dropout: float | None = Field(default=None, ge=0, lt=1, description="share of units dropped")
+    svm_share: float | None = Field(
+        default=None, ge=0, le=1, description="texture-net: the SVM's say"
+    )
     balance: float | None = Field(
-        None, ge=0, le=1, description="texture-net: 0 favours common classes, 1 treats all alike"
+        default=None,
+        ge=0,
+        le=1,
+        description="texture-net: 0 favours common classes, 1 treats all alike",
     )
-    precision: Precision = Field("auto", description=_PRECISION)
-    seed: int = Field(0, ge=0, lt=2**31, description=_SEED)
+    precision: Precision = Field(default="auto", description=_PRECISION)
+    seed: int = Field(default=0, ge=0, lt=2**31, description=_SEED)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

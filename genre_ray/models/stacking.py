@@ -133,7 +133,7 @@ def _by_lbfgs(
     )
     require_finite(optimizer.current.terms["loss"], "check the features, β and the weight decay")
     while len(journal.history) < settings.iterations and (optimizer.step() or not journal.history):
-        journal.record(optimizer.current.terms, examples=data.count, total=settings.iterations)
+        journal.record(optimizer.current.terms, examples=data.rows, total=settings.iterations)
         if journal.is_due():
             journal.save(optimizer.state(), {})
         on_step(len(journal.history), optimizer.point)

@@ -100,9 +100,9 @@ def _start_private(**options: Any) -> str:
 def _init(address: str, **options: Any) -> str:
     import ray
 
-    context = ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
     _scopes[0].callback(ray.shutdown)
-    return context.address_info["gcs_address"]
+    return ray.get_runtime_context().gcs_address
 
 
 def capacity(resources: Resources) -> Capacity:

@@ -55,7 +55,7 @@ def carry_out(plan: Plan, job: ShardJob, resources: Resources, task: str) -> Non
     # Ray Data would log every plan to the console.
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     batches = plan.batches()
-    dataset = ray.data.from_items(
+    dataset: Any = ray.data.from_items(
         [{"payload": pickle.dumps(batch)} for batch in batches], override_num_blocks=len(batches)
     )
     dataset.context.enable_progress_bars = False

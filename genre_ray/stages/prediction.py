@@ -80,7 +80,7 @@ def embed(
 
 
 def ranked(prediction: Prediction, top: int, threshold: float) -> Row:
-    best: list[tuple[str | None, float | None]] = [*prediction.probabilities.items()][:top]
+    best: Sequence[tuple[str | None, float | None]] = [*prediction.probabilities.items()][:top]
     best = best or [(None, None)] * top
     label, probability = best[0]
     row: Row = {"label": UNSURE if probability and probability < threshold else label}

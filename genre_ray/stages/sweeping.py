@@ -72,7 +72,7 @@ def sweep(
     inputs = gather(source, space, Training(), extraction, unlabelled=unlabelled)
     data = labelled(inputs.features.tracks, label, Splitting(seed=pretraining.seed))
     others = inputs.unlabelled or inputs.features
-    base = Pretraining(**({"iterations": _TRIAL_ITERATIONS} | pretraining.given()))
+    base = Pretraining(iterations=_TRIAL_ITERATIONS).with_(**pretraining.given())
     result = hold_contests(inputs.features, others, data, [data.whole().rest], base, search, space)
 
     tables.write_table(pa.Table.from_pylist(result.rows()), storage.join(space.root, "trials.csv"))

@@ -1,0 +1,125 @@
+"""The tables of docs/results.md. It resumes, since every fold is cached in WORK.
+
+python -m benchmarks.accuracy WORK LABELLED UNLABELLED [--tables default ablation ...]
+"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+import genre_ray
+from genre_ray import Pretraining, Resources, Splitting, Training
+from genre_ray.corpus.listing import write_listing
+from genre_ray.evaluation.metrics import accuracy_interval, paired_difference
+from genre_ray.stages.cluster import ray_scope
+
+SPLITS = ("random", "artist")
+SVM = {"method": "scattering-svm"}
+
+
+class Study:
+    def __init__(self, work, labelled, unlabelled):
+        self.work, self.labelled, self.unlabelled = work, labelled, unlabelled
+
+    def measure(self, split, seed, *, unlabelled=None, pretraining=None, folds=10, **training):
+        """Whether each track was right, its group, and the metrics."""
+        metrics = genre_ray.evaluate(
+            self.labelled,
+            out=self.work / "last",
+            unlabelled=unlabelled,
+            training=Training(seed=seed, **training),
+            splitting=Splitting(split=split, seed=seed, folds=folds),
+            pretraining=Pretraining(**(pretraining or {})),
+            resources=Resources(cache=str(self.work / "cache")),
+        )
+        table = pq.read_table(self.work / "last/predictions.parquet").sort_by("id")
+        groups = table["artist" if split == "artist" else "id"].to_numpy()
+        return pc.equal(table["label"], table["predicted"]).to_numpy(), groups, metrics
+
+    def row(self, name, options, *, seeds=(0,), against=None):
+        cells, seconds = [name], []
+        for split in SPLITS:
+            runs = [self.measure(split, seed, **options) for seed in seeds]
+            right, groups = np.mean([run[0] for run in runs], 0), runs[0][1]
+            seconds += [run[2]["fit_seconds"] for run in runs]
+            low, high = accuracy_interval(right, groups)
+            cells.append(f"{100 * right.mean():.1f} ({100 * low:.0f}–{100 * high:.0f})")
+            if against:
+                other = np.mean([self.measure(split, seed, **against)[0] for seed in seeds], 0)
+                gain, (least, most) = paired_difference(right, other, groups).values()
+                cells.append(f"{100 * gain:+.1f} ({100 * least:+.1f} to {100 * most:+.1f})")
+        print("|", " | ".join(cells), f"| {np.mean(seconds):.0f} |", flush=True)
+
+    def default(self):
+        seeds = (0, 1, 2)
+        self.row("texture-net", {"unlabelled": self.unlabelled}, seeds=seeds, against=SVM)
+        self.row("scattering-svm", SVM, seeds=seeds)
+        self.row("mfcc-svm", {"method": "mfcc-svm"}, seeds=seeds, against=SVM)
+
+    def ablation(self):
+        few = str(self.work / "few.csv")
+        write_listing(genre_ray.read_catalog(self.unlabelled).slice(0, 50), few)
+        whole = {"unlabelled": self.unlabelled}
+        self.row("the default", whole)
+        for name, change in {
+            "network alone": {"svm_share": 0},
+            "texture SVM alone": {"svm_share": 1, "epochs": 1},
+            "0 unlabelled tracks": {"unlabelled": None},
+            "50 unlabelled tracks": {"unlabelled": few},
+            "denoising autoencoder": {"pretraining": {"autoencoder": "denoising"}},
+            "RBM": {"pretraining": {"autoencoder": "rbm"}},
+            "3 frames at once": {"context": 3, "pretraining": {"optimizer": "adam"}},
+        }.items():
+            self.row(name, whole | change, against=whole)
+
+    def klec(self):
+        for start, unlabelled in (("pre-trained", self.unlabelled), ("random start", None)):
+            paper = {"method": "sae-dnn", "unlabelled": unlabelled}
+            self.row(f"sae-dnn 1000,747, {start}, patience 5", paper)
+            for layers in ("1000", "1000,747", "1000,747,625", "1000,747,625,1000"):
+                self.row(
+                    f"sae-dnn {layers}, {start}, patience 1",
+                    paper | {"layers": layers, "patience": 1},
+                )
+
+    def kar(self):
+        self.row("hmm-forest", {"method": "hmm-forest"})
+        for method in ("fft-dnn", "dnn-forest"):
+            self.row(f"{method}, 15 epochs", {"method": method, "epochs": 15})
+
+    def artists(self):
+        catalog = genre_ray.read_catalog(self.labelled)
+        top = [name for name, _ in Counter(catalog["artist"].to_pylist()).most_common(10)]
+        table = str(self.work / "artists.csv")
+        write_listing(catalog.filter(pc.field("artist").isin(top)), table)
+        study = Study(self.work, table, None)
+        for method in ("texture-net", "scattering-svm", "fft-dnn", "dnn-forest"):
+            *_, metrics = study.measure("auto", 0, method=method, label="artist", folds=4)
+            print(
+                method,
+                *(metrics[key] for key in ("accuracy", "interval", "tracks", "notes")),
+                flush=True,
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("labelled")
+    parser.add_argument("unlabelled")
+    parser.add_argument(
+        "--tables", nargs="+", default=["default", "ablation", "klec", "kar", "artists"]
+    )
+    options = parser.parse_args()
+    study = Study(options.work.absolute(), options.labelled, options.unlabelled)
+    with ray_scope():
+        for table in options.tables:
+            getattr(study, table)()
+
+
+if __name__ == "__main__":
+    main()
