@@ -117,7 +117,9 @@ def scattered():
 
 def test_each_layer_learns_and_beta_sets_the_sparsity(scattered):
     tracks, held_out = scattered
-    settings = Pretraining(layers=(128, 64), iterations=100, beta=30)  # few units need a high β
+    settings = Pretraining(
+        layers=(400, 200, 200), iterations=150, beta=30
+    )  # few units need a high β
     encoder = pretrain_stack(tracks, settings)
     values = encoder.scaler(held_out)
     for layer in encoder.layers:
@@ -126,7 +128,7 @@ def test_each_layer_learns_and_beta_sets_the_sparsity(scattered):
         assert error.square().mean() < 0.4 * values.var(0).mean()
         assert codes.mean() == pytest.approx(0.1, abs=0.05)
         values = codes
-    free = pretrain_stack(tracks, settings.with_(layers=(128,), beta=0))
+    free = pretrain_stack(tracks, settings.with_(layers=(400,), beta=0))
     assert free.codes(held_out).mean() > 0.25
 
 

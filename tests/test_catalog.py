@@ -173,3 +173,14 @@ def test_gtzans_real_index_and_lists(shared, tmp_path):
         None: 70,
     }
     assert catalog["artist"].null_count == 17
+
+
+def test_a_genre_map_matches_either_unicode_form_and_may_not_be_empty(tmp_path):
+    (tmp_path / "map.csv").write_bytes(
+        unicodedata.normalize("NFD", "tag,genre\nélectro,pop").encode()
+    )
+    catalog = catalog_of(tmp_path, "path,genre\na.mp3,Électro", genre_map=f"{tmp_path}/map.csv")
+    assert catalog["genre"].to_pylist() == ["pop"]
+    (tmp_path / "map.csv").write_text("tag,genre")
+    with pytest.raises(GenreRayError, match="maps no tag"):
+        catalog_of(tmp_path, CLEAN, genre_map=f"{tmp_path}/map.csv")

@@ -64,6 +64,7 @@ def test_the_command_line_beats_a_section_which_beats_the_top(tmp_path, monkeypa
         ("[pretrian]\nbeta = 3", "did you mean 'pretrain'"),
         ("[extract]\nbeta = 3", r"\[extract\] .* unknown option 'beta'"),
         ("beta = ", "not valid"),
+        ("cache = ''", "--cache is ''"),
         ("beta = nan", "--beta is nan"),
     ],
 )

@@ -27,6 +27,7 @@ def test_a_submitted_job_with_its_working_directory(head, features, tmp_path):
     words = [
         "--working-dir",
         ".",
+        "--",
         "jobs/pretrain.py",
         features.uri,
         "--layers",

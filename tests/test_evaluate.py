@@ -58,39 +58,58 @@ def test_a_folds_choice_of_beta_ignores_its_test_tracks():
 
 @pytest.fixture(scope="module")
 def timbres(head, tmp_path_factory):
-    """Each artist has a timbre of their own, and a genre that has nothing to do with it."""
+    """Each artist has a chord of their own, and a genre that has nothing to do with it."""
     folder, random = tmp_path_factory.mktemp("timbres"), np.random.default_rng(0)
     rows = []
     for artist in range(40):
-        shape = np.interp(
-            np.log1p(np.arange(11026)), np.linspace(3, 9.4, 30), random.lognormal(0, 1, 30)
-        )
+        pitches = np.exp(random.uniform(4, 9, (30, 1)))
+        chord = np.sin(2 * np.pi * pitches * np.arange(22050) / 22050).sum(0)
         for piece in range(4):
-            waveform = np.fft.irfft(np.fft.rfft(random.normal(size=22050)) * shape)
+            waveform = chord + 0.01 * random.normal(size=22050)
             soundfile.write(
                 folder / f"{artist}-{piece}.wav", 0.1 * waveform / waveform.std(), 22050
             )
             rows.append(
                 {"path": f"{artist}-{piece}.wav", "artist": artist, "genre": "ab"[artist % 2]}
             )
-    table = pd.DataFrame(rows).assign(shuffled=random.permutation(["a", "b"] * 80))
+    table = pd.DataFrame(rows)
     table.to_csv(folder / "tracks.csv", index=False)
     return genre_ray.extract(folder / "tracks.csv", out=folder / "features").uri
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["texture-net", "sae-dnn", "scattering-svm"])
-def test_nothing_leaks_from_test_tracks(timbres, tmp_path, method):
-    def accuracy(label, split):
+def test_an_audible_artist_fools_random_folds_only(timbres, tmp_path, method):
+    def accuracy(split):
         options = {"layers": (64,), "batch": 16} if METHODS[method].has_network else {}
-        training = Training(method=method, label=label, **options)
+        training = Training(method=method, **options)
         return genre_ray.evaluate(
             timbres, out=tmp_path, training=training, splitting=Splitting(split=split, folds=5)
         )["accuracy"]
 
-    assert accuracy("genre", "random") > 0.8
-    assert accuracy("genre", "artist") < 0.5 + 2.5 * (0.25 / 40) ** 0.5
-    assert accuracy("shuffled", "random") < 0.5 + 2.5 * (0.25 / 160) ** 0.5
+    assert accuracy("random") > 0.8
+    assert accuracy("artist") < 0.5 + 2.5 * (0.25 / 40) ** 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["texture-net", "sae-dnn", "scattering-svm"])
+def test_shuffled_labels_score_at_chance(head, music, tmp_path, method):
+    def shuffled(table):
+        random = np.random.default_rng(0)
+        return table.assign(**{f"shuffle{n}": random.permutation(table["genre"]) for n in range(3)})
+
+    source = rewritten(music, tmp_path, shuffled)
+    options = {"layers": (64,), "batch": 16} if METHODS[method].has_network else {}
+    accuracies = [
+        genre_ray.evaluate(
+            source,
+            out=tmp_path / "out",
+            training=Training(method=method, label=f"shuffle{n}", **options),
+            splitting=Splitting(split="random", folds=4),
+        )["accuracy"]
+        for n in range(3)
+    ]
+    assert np.mean(accuracies) < 0.25 + 2.5 * (0.25 * 0.75 / (3 * 48)) ** 0.5
 
 
 def test_the_seed_fixes_the_result_and_finished_folds_are_kept(features, tmp_path):
@@ -201,7 +220,7 @@ def test_kymatio_features_run_through_every_stage(head, music, other_music, tmp_
     )
     model = genre_ray.load_model(tmp_path / "out/model")
     assert model.classifier.tensors["hidden0.weight"].shape == (8, 1286)
-    assert model.predict([song])[0].label == "techno"
+    assert model.predict([Path(music).parent / "techno/1-0.flac"])[0].label == "techno"
 
 
 @pytest.mark.slow

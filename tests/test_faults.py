@@ -11,26 +11,15 @@ from genre_ray import storage
 from genre_ray.features.feature_set import FeatureSet
 from tests import processes
 from tests.processes import descendants, finish, submit, wait_for
-from tests.s3_server import free_ports
+from tests.two_nodes import TwoNodes
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def cluster(s3):
-    from ray.cluster_utils import Cluster
-
-    (port,) = free_ports(1)
-    cluster = Cluster()
-    cluster.add_node(num_cpus=1, include_dashboard=True, dashboard_port=port)
-    cluster.add_node(num_cpus=1)
-    cluster.environment = {
-        "RAY_ADDRESS": cluster.address,
-        "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{port}",
-    }
-    yield cluster
-    for node in [*cluster.worker_nodes, cluster.head_node]:
-        node.kill_all_processes(check_alive=False, wait=True)
+    with TwoNodes() as nodes:
+        yield nodes
 
 
 def uploaded(table, prefix):
@@ -70,7 +59,7 @@ def test_extraction_outlives_its_driver_a_worker_a_node_and_s3(cluster, s3, musi
     after_another_shard(second)
     wait_for(lambda: descendants("ray::MapBatches"))[0].kill()
     after_another_shard(second)
-    cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+    cluster.kill_newest_node()
     cluster.add_node(num_cpus=1)
     after_another_shard(second)
     with s3.stopped():
@@ -86,7 +75,9 @@ def test_submitted_jobs_train_a_model_though_a_worker_is_killed(
     cluster, music, other_music, prefix
 ):
     def job(name, *words):
-        return submit("--working-dir", ".", f"jobs/{name}.py", *words, env=cluster.environment)
+        return submit(
+            "--working-dir", ".", "--", f"jobs/{name}.py", *words, env=cluster.environment
+        )
 
     labelled, unlabelled = uploaded(music, f"{prefix}/a"), uploaded(other_music, f"{prefix}/b")
     finish(job("extract", unlabelled, "--out", f"{prefix}/features"))
@@ -141,7 +132,7 @@ def test_with_gpus_cpus_decode_and_gpu_actors_scatter(cluster, music, features, 
             status=1,
         ).stderr
     )
-    node = cluster.add_node(num_cpus=0, num_gpus=1)
+    cluster.add_node(num_cpus=0, num_gpus=1)
     try:
         extraction = processes.start(
             "extract", music, "--out", f"{prefix}/f", env=cluster.environment
@@ -151,7 +142,7 @@ def test_with_gpus_cpus_decode_and_gpu_actors_scatter(cluster, music, features, 
         words = ["pretrain", features.uri, "--out", f"{prefix}/e", "--workers", "2"]
         assert "can give 1" in processes.genre_ray(*words, env=cluster.environment, status=1).stderr
     finally:
-        cluster.remove_node(node)
+        cluster.kill_newest_node()
     assert genre_ray.read_features(f"{prefix}/f") == genre_ray.read_features(features.uri)
 
 

@@ -2,6 +2,7 @@
 
 import random
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
@@ -65,6 +66,8 @@ def read_genre_map(uri: str) -> GenreMap:
             raise GenreRayError(f"{uri}, line {line}: it needs both a tag and a genre")
         if mapping.setdefault(_key(row["tag"]), row["genre"]) != row["genre"]:
             raise GenreRayError(f"{uri}, line {line}: {row['tag']!r} is mapped to two genres")
+    if not mapping:
+        raise GenreRayError(f"{uri} maps no tag to a genre")
     return mapping
 
 
@@ -99,4 +102,4 @@ def select_as_in_paper(rows: list[Row], mapping: GenreMap, *, quota: int, seed: 
 
 @lru_cache(maxsize=65536)
 def _key(tag: str) -> str:
-    return re.sub(r"[\W_]", "", tag.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", tag).casefold())

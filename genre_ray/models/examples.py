@@ -57,10 +57,12 @@ class Scaler(NamedTuple):
         return Scaler(self.mean.to(device), self.scale.to(device))
 
     @classmethod
-    def fit(cls, chunks: Iterator[torch.Tensor], width: int, team: Team = Team()) -> "Scaler":
-        """Mean and deviation over all workers' rows. A constant column is only centred."""
+    def fit(
+        cls, chunks: Iterator[torch.Tensor], width: int, team: Team = Team(), *, constant: float = 1
+    ) -> "Scaler":
+        """Mean and deviation over all workers' rows. A constant column's scale is `constant`."""
         sums = torch.zeros(3, width, dtype=torch.float64, device=team.device)
-        for chunk in chunks:
+        for chunk in (chunk.float() for chunk in chunks):
             mean = chunk.mean(0)
             sums[0] += len(chunk)
             sums[1] += len(chunk) * mean.double()
@@ -68,7 +70,9 @@ class Scaler(NamedTuple):
         count, first, second = team.total(sums)
         mean = first / count
         scale = (second / count - mean**2).clamp(min=0).sqrt()
-        return cls(mean.float(), torch.where(scale > 1e-5 * mean.abs() + 1e-12, scale, 1).float())
+        return cls(
+            mean.float(), torch.where(scale > 1e-5 * mean.abs() + 1e-12, scale, constant).float()
+        )
 
 
 class Batch(NamedTuple):

@@ -24,6 +24,7 @@ from genre_ray.models.team import Team, require_finite
 from genre_ray.settings import fingerprint
 
 _ADAM_RATE = 1e-3
+_STALL_ITERATIONS = 20
 _LOSS_NOISE = {torch.float32: 1e-7, torch.bfloat16: 1e-4}
 
 Watcher = Callable[[int, torch.Tensor], None]
@@ -91,6 +92,14 @@ def pretrain_stack(
     running = below.to(team.device, dtype)
     examples = Examples(tracks, view, team, prepare=lambda raw: running.codes(raw).to(dtype))
     inputs = lower[-1] if lower else examples.width
+    # λ is stated for inputs of unit variance. Codes vary far less, and at the full λ the third
+    # layer's weights decay to nothing.
+    variance = (
+        float(Scaler.fit(examples.chunks(), inputs, team, constant=0).scale.square().mean())
+        if lower
+        else 1
+    )
+    scaled = settings.with_(weight_decay=settings.weight_decay * variance)
     task = title and f"{title} layer {len(settings.layers)} ({inputs}→{units})"
     journal = shelf.journal(task, settings, team) if shelf else Journal(task, team)
 
@@ -107,9 +116,9 @@ def pretrain_stack(
     start = initial_weights(inputs, units, settings.seed + len(lower)).to(team.device)
     if settings.is_full_batch:
         data = Data(examples.chunks, examples.count, inputs, dtype, lambda: examples.spare_bytes)
-        flat = _by_lbfgs(start, data, settings, team, journal, on_step)
+        flat = _by_lbfgs(start, data, scaled, team, journal, on_step)
     else:
-        flat = _by_adam(start, examples, settings, team, journal, on_step)
+        flat = _by_adam(start, examples, scaled, team, journal, on_step)
     encoder = stacked(flat).to("cpu")
     if shelf and team.leads:
         shelf.put(settings, encoder)
@@ -131,12 +140,21 @@ def _by_lbfgs(
         noise=_LOSS_NOISE[data.dtype],
         team=team,
     )
-    require_finite(optimizer.current.terms["loss"], "check the features, β and the weight decay")
+    terms, gradient = optimizer.current
+    # A gradient that overflows would otherwise pass for a minimum.
+    require_finite(
+        terms["loss"] + 0 * float(gradient.sum()), "check the features, β and the weight decay"
+    )
     while len(journal.history) < settings.iterations and (optimizer.step() or not journal.history):
         journal.record(optimizer.current.terms, examples=data.rows, total=settings.iterations)
         if journal.is_due():
             journal.save(optimizer.state(), {})
         on_step(len(journal.history), optimizer.point)
+        losses = [entry["loss"] for entry in journal.history[-_STALL_ITERATIONS - 1 :]]
+        if len(losses) > _STALL_ITERATIONS and losses[-1] > losses[0] * (
+            1 - _LOSS_NOISE[data.dtype]
+        ):
+            break  # only rounding is left to chase
     journal.finish()
     return optimizer.point
 

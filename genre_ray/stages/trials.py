@@ -72,16 +72,17 @@ def _tune(bench: Bench, pending: list[dict[str, Any]], trials: list[Trial], fold
 
     class Recorder(tune.Callback):
         def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            result = trial.last_result
+            result, point = trial.last_result, trial.config["point"]
+            if "error" in result:
+                note(Trial(point, "failed", [], result["error"]))
+                return
             status = "finished" if result["rung"] == 2 else "stopped early"
-            scores = [Score(*score) for score in json.loads(result["scores"])]
-            done = Trial(trial.config["point"], status, scores)
+            done = Trial(point, status, [Score(*score) for score in json.loads(result["scores"])])
             storage.write(storage.join(folder, f"{trial.trial_id}.json"), json.dumps(done).encode())
             note(done)
 
         def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            error = str(cluster.user_error(trial.get_error() or Exception("its worker died")))
-            note(Trial(trial.config["point"], "failed", [], error.strip().splitlines()[-1]))
+            note(Trial(trial.config["point"], "failed", [], "its worker died"))
 
     def note(trial: Trial) -> None:
         trials.append(trial)
@@ -126,7 +127,10 @@ def _trial(config: dict[str, Any], bench: Bench, threads: int) -> None:
         if bench.search.early_stop and step == recipe.steps // 3:
             report(1, encoder)
 
-    report(2, pretrain_stack(bench.tracks, recipe, team, bench.shelf, watch=watch))
+    try:
+        report(2, pretrain_stack(bench.tracks, recipe, team, bench.shelf, watch=watch))
+    except Exception as error:  # Tune would not tell its callbacks the cause
+        tune.report({"rung": 2, "accuracy": 0, "error": str(error) or repr(error)})
 
 
 def _train_shared_layers(bench: Bench, recipes: list[Pretraining], claim: dict[str, float]) -> None:

@@ -69,9 +69,7 @@ def mailbox() -> Iterator[Any]:
 
 def alone(resources: Resources, threads: int) -> Team:
     """The team of one that a plain Ray task trains with."""
-    import torch
-
-    torch.set_num_threads(threads)
+    _tune_torch(threads)
     return Team(device=cluster.device(), memory_gb=resources.memory_gb)
 
 
@@ -115,7 +113,7 @@ def _serve(work: Callable[[Team], Any], box: Any, resources: Resources, threads:
         return  # a restart after another worker's error, which would only happen again
     context = ray.train.get_context()
     size = context.get_world_size()
-    torch.set_num_threads(threads)
+    _tune_torch(threads)
     team = Team(
         context.get_world_rank(),
         size,
@@ -135,6 +133,13 @@ def _serve(work: Callable[[Team], Any], box: Any, resources: Resources, threads:
     else:
         if team.leads:
             ray.get(box.settle.remote(result))
+
+
+def _tune_torch(threads: int) -> None:
+    import torch
+
+    torch.set_flush_denormal(True)  # weights that decay towards zero would slow every product
+    torch.set_num_threads(threads)
 
 
 def _layout(resources: Resources) -> tuple[int, dict[str, float]]:
