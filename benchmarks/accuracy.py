@@ -45,7 +45,7 @@ class Study:
         for split in SPLITS:
             runs = [self.measure(split, seed, **options) for seed in seeds]
             right, groups = np.mean([run[0] for run in runs], 0), runs[0][1]
-            seconds += [run[2]["fit_seconds"] for run in runs]
+            seconds += [run[2]["cpu_seconds"] for run in runs]
             low, high = accuracy_interval(right, groups)
             cells.append(f"{100 * right.mean():.1f} ({100 * low:.0f}–{100 * high:.0f})")
             if against:
@@ -76,20 +76,20 @@ class Study:
         }.items():
             self.row(name, whole | change, against=whole)
 
-    def klec(self):
-        for start, unlabelled in (("pre-trained", self.unlabelled), ("random start", None)):
-            paper = {"method": "sae-dnn", "unlabelled": unlabelled}
-            self.row(f"sae-dnn 1000,747, {start}, patience 5", paper)
-            for layers in ("1000", "1000,747", "1000,747,625", "1000,747,625,1000"):
-                self.row(
-                    f"sae-dnn {layers}, {start}, patience 1",
-                    paper | {"layers": layers, "patience": 1},
-                )
-
-    def kar(self):
+    def papers(self):
+        self.row("sae-dnn, pre-trained", {"method": "sae-dnn", "unlabelled": self.unlabelled})
+        self.row("sae-dnn, random start", {"method": "sae-dnn"})
         self.row("hmm-forest", {"method": "hmm-forest"})
+
+    def four_folds(self):
+        """The slow rows."""
+        self.row("scattering-svm", SVM | {"folds": 4})
+        for start, unlabelled in (("pre-trained", self.unlabelled), ("random start", None)):
+            paper = {"method": "sae-dnn", "unlabelled": unlabelled, "patience": 1, "folds": 4}
+            for layers in ("1000", "1000,747", "1000,747,625", "1000,747,625,1000"):
+                self.row(f"sae-dnn {layers}, {start}", paper | {"layers": layers})
         for method in ("fft-dnn", "dnn-forest"):
-            self.row(f"{method}, 15 epochs", {"method": method, "epochs": 15})
+            self.row(method, {"method": method, "folds": 4})
 
     def artists(self):
         catalog = genre_ray.read_catalog(self.labelled)
@@ -112,7 +112,7 @@ def main():
     parser.add_argument("labelled")
     parser.add_argument("unlabelled")
     parser.add_argument(
-        "--tables", nargs="+", default=["default", "ablation", "klec", "kar", "artists"]
+        "--tables", nargs="+", default=["default", "papers", "ablation", "artists", "four_folds"]
     )
     options = parser.parse_args()
     study = Study(options.work.absolute(), options.labelled, options.unlabelled)

@@ -53,6 +53,10 @@ def test_random_folds_are_stratified_and_seeded():
     assert "no artist is known" in first.notes[0]
 
 
+def test_a_tiny_set_gets_fewer_folds_by_default():
+    assert len(labelled(tracks(6), "genre", Splitting()).folds()) == 6
+
+
 def test_irregular_labels_get_a_stated_treatment():
     genre = ["a"] * 30 + ["A"] * 2 + ["b"] * 22 + ["few"] * 3 + ["lone", None, None]
     artist = [None, *map(str, range(59))]
@@ -92,11 +96,11 @@ def test_given_lists_are_followed_except_for_copies_of_test_tracks():
     ("table", "label", "splitting", "cause"),
     [
         (tracks(), "mood", {}, "no column 'mood'"),
-        (tracks(), "album", {}, "no track has a album"),
+        (tracks(), "album", {}, "album is empty"),
         (tracks(genre=["a"] * 60), "genre", {}, "1 usable classes"),
         (tracks(), "genre", {"split": "artist"}, "needs artists"),
         (tracks(), "genre", {"split": "given"}, "needs a split column"),
-        (tracks(6), "genre", {}, "lower --folds"),
+        (tracks(6), "genre", {"folds": 10}, "lower --folds"),
     ],
 )
 def test_an_impossible_split_names_the_cause(table, label, splitting, cause):

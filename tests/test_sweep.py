@@ -1,3 +1,5 @@
+import signal
+
 import pandas as pd
 import pytest
 import torch
@@ -72,6 +74,24 @@ def test_ray_train_workers_do_not_change_the_model(features, other_features, tmp
         ).classifier.tensors
 
     torch.testing.assert_close(trained(3), trained(1), rtol=1e-3, atol=1e-4)  # there are two shards
+
+
+def test_ctrl_c_says_so_and_the_same_command_goes_on(head, features, tmp_path):
+    words = [
+        "pretrain",
+        features.uri,
+        "--out",
+        tmp_path,
+        "--layers",
+        400,
+        "--checkpoint-seconds",
+        0,
+    ]
+    first = processes.start(*words, env=head.environment)
+    processes.wait_for(lambda: list(tmp_path.glob("cache/checkpoints/*.safetensors")))
+    first.send_signal(signal.SIGINT)
+    assert "Stopped" in processes.finish(first, status=130).stderr
+    assert "resuming after step" in processes.genre_ray(*words, env=head.environment).stderr
 
 
 def test_what_workers_cannot_do_is_a_quick_error(features, tmp_path):

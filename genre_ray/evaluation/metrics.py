@@ -20,7 +20,7 @@ class Outcome:
     probabilities: np.ndarray  # (tracks, classes)
     frame_votes: np.ndarray | None  # (tracks, classes)
     histories: list[list[dict[str, float]]]  # one a fold
-    seconds: float  # summed over the folds
+    seconds: float  # of CPU time, summed over the folds
 
     @property
     def predicted(self) -> np.ndarray:
@@ -64,7 +64,7 @@ def score(outcome: Outcome, classes: list[str]) -> dict[str, Any]:
             }
             for n in np.unique(outcome.fold)
         ],
-        "fit_seconds": outcome.seconds,
+        "cpu_seconds": outcome.seconds,
     }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, ScalarFormatter
 
 from genre_ray import storage
 from genre_ray.corpus import SAMPLE_RATE
@@ -55,7 +55,8 @@ def sweep(trials: Sequence[Mapping[str, Any]], baseline: float) -> bytes:
     axes.axhline(100 * baseline, color="grey", linestyle="--", label="raw features")
     if min(trial["beta"] for trial in trials) > 0:
         axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(ScalarFormatter())
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter("{x:g}")
     axes.legend(title="× stopped early" if len(finished) < len(trials) else None)
     return _png(figure)
 

@@ -17,5 +17,7 @@ class Splitting(Settings):
         description="auto keeps an artist's tracks together if artists are known; holdout is a"
         " random 90/10; given follows the catalogue's split column",
     )
-    folds: int = Field(default=10, ge=2, le=100, description="number of folds")
+    folds: int = Field(
+        default=10, ge=2, le=100, description="number of folds; fewer for a tiny set"
+    )
     seed: int = Field(default=0, ge=0, lt=2**31, description="seed of every random choice")

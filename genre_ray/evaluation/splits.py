@@ -52,6 +52,8 @@ class Labelled:
         if self.splitting.split == "holdout":
             return [self.holdout()]
         count = self.splitting.folds
+        if "folds" not in self.splitting.given():
+            count = min(count, self._group_count())
         if self._group_count() < count:
             raise GenreRayError(
                 f"{count} folds need {count} separate tracks or artists, and there are"
@@ -112,7 +114,7 @@ def labelled(
     tracks = tracks.append_column("_label", [one_spelling(tracks[label].to_pylist())])
     if tracks[label].null_count == len(tracks):
         raise GenreRayError(
-            f"no track has a {label}: put each class in a sub-folder, or list tracks in a table"
+            f"{label} is empty for every track: use one sub-folder a class, or a table"
         )
     tracks = _keep(tracks, tracks[label].is_valid().to_numpy(), f"have no {label}", notes)
     if splitting.split == "given":

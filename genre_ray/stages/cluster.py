@@ -12,6 +12,7 @@ import shutil
 import socket
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -160,6 +161,15 @@ def check_shared(*uris: str) -> None:
     for node, problem in zip(nodes, ray.get(answers), strict=True):
         if problem:
             raise GenreRayError(f"on node {node['NodeManagerAddress']}, {problem}: {remedy}")
+
+
+@contextmanager
+def scratch(cache: str, kind: str) -> Iterator[dict[str, Any]]:
+    """Where Train or Tune may keep one run's own state. Ours is kept elsewhere, so this goes."""
+    name = uuid.uuid4().hex  # under an old name, Ray would restore that run
+    yield {"name": name, "storage_path": storage.join(cache, f".{kind}")}
+    with suppress(OSError):
+        storage.delete_folder(storage.join(cache, f".{kind}", name))
 
 
 def user_error(error: BaseException) -> BaseException:

@@ -64,7 +64,7 @@ class Fit:
         """Leave the test tracks' probabilities at `result_uri`, unless they are there."""
         if team.agree(storage.is_file(self.result_uri)):
             return
-        started = time.monotonic()
+        started = time.process_time()
         classifier, journal = self.train(team, task)
         if classifier is None or not team.leads:
             return
@@ -73,7 +73,7 @@ class Fit:
             "probabilities": [verdict.probabilities.tolist() for verdict in verdicts],
             "frame_votes": [v.frame_votes.tolist() for v in verdicts if v.frame_votes is not None],
             "history": journal.history,
-            "seconds": time.monotonic() - started,
+            "seconds": time.process_time() - started,
         }
         storage.write(self.result_uri, json.dumps(result).encode())
         storage.delete(self.checkpoint_uri)

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import uuid
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -93,7 +92,10 @@ def _tune(bench: Bench, pending: list[dict[str, Any]], trials: list[Trial], fold
         _train_shared_layers(bench, [bench.recipe(point) for point in pending], claim)
     stopper = tune.schedulers.ASHAScheduler("rung", max_t=2, grace_period=1, reduction_factor=2)
     trainable = tune.with_parameters(_trial, bench=bench, threads=int(claim["CPU"]))
-    with cluster.environment(_QUIET_TUNE):
+    with (
+        cluster.environment(_QUIET_TUNE),
+        cluster.scratch(bench.space.cache, "ray-tune") as run_folder,
+    ):
         tune.Tuner(
             tune.with_resources(trainable, claim),
             param_space={"point": tune.grid_search(pending) if is_grid else _domains(bench.search)},
@@ -106,8 +108,7 @@ def _tune(bench: Bench, pending: list[dict[str, Any]], trials: list[Trial], fold
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(
-                name=uuid.uuid4().hex,
-                storage_path=storage.join(bench.space.cache, "ray-tune"),
+                **run_folder,
                 callbacks=[Recorder()],
                 verbose=0,
             ),

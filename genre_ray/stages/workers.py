@@ -2,12 +2,11 @@
 
 import math
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from genre_ray import progress, storage
+from genre_ray import progress
 from genre_ray.errors import GenreRayError, StorageUnavailableError
 from genre_ray.models.team import Team
 from genre_ray.stages import cluster
@@ -69,8 +68,13 @@ def mailbox() -> Iterator[Any]:
 
 def alone(resources: Resources, threads: int) -> Team:
     """The team of one that a plain Ray task trains with."""
+    import torch
+
     _tune_torch(threads)
-    return Team(device=cluster.device(), memory_gb=resources.memory_gb)
+    device, memory_gb = cluster.device(), resources.memory_gb
+    if device != "cpu" and not memory_gb:
+        memory_gb = torch.cuda.mem_get_info()[1] / 2e9 / resources.tasks_per_gpu
+    return Team(device=device, memory_gb=memory_gb)
 
 
 def on_workers(work: Callable[[Team], T | None], resources: Resources, *, cache: str) -> T:
@@ -85,19 +89,21 @@ def on_workers(work: Callable[[Team], T | None], resources: Resources, *, cache:
 
     kind = "GPU" if "GPU" in claim else "CPU"
     progress.say(f"Starting {workers} training worker{'s' * (workers > 1)} on {kind}")
-    with mailbox() as box, cluster.environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}):
+    with mailbox() as box, cluster.scratch(cache, "ray-train") as run_folder:
         trainer = TorchTrainer(
             lambda: _serve(work, box, resources, max(1, int(claim["CPU"]))),
             scaling_config=ScalingConfig(
                 num_workers=workers, use_gpu="GPU" in claim, resources_per_worker=claim
             ),
             run_config=RunConfig(
-                name=uuid.uuid4().hex,  # under an old name, Ray would restore that run's state
-                storage_path=storage.join(cache, "ray-train"),
+                **run_folder,
                 failure_config=FailureConfig(max_failures=_RESTARTS),
             ),
         )
-        trainer.fit()
+        try:
+            trainer.fit()
+        except SystemExit:  # Ray Train answers Ctrl-C by exiting as if all were well
+            raise KeyboardInterrupt from None
         outcome = ray.get(box.settle.remote())
     if isinstance(outcome, Exception):
         raise outcome

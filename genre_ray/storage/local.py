@@ -32,8 +32,11 @@ class LocalStore:
             if replace:
                 draft.replace(path)
             else:
-                with suppress(FileExistsError):
+                try:
                     os.link(draft, path)
+                except OSError:  # it exists, or the disk has no links, as exFAT has none
+                    if not path.exists():
+                        draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
 

@@ -23,16 +23,16 @@ def demo(*, out: storage.Uri, audio: storage.Uri | None = None) -> dict[str, Any
     """Leave the result of `run` in `out`/run. With `audio`, that folder takes the music's place."""
     root = cluster.check_durable(out)
     outputs.claim(root, "demo")
-    result, splitting = storage.join(root, "run"), Splitting(folds=5)
+    result = storage.join(root, "run")
     if audio:
-        return run(audio, out=result, splitting=splitting)
+        return run(audio, out=result)
     progress.say(GENERATED)
     return run(
         write_music(storage.join(root, "music"), artists=range(5), pieces=4),
         out=result,
         unlabelled=write_music(storage.join(root, "unlabelled"), artists=range(5, 10), pieces=2),
         notes=[GENERATED],
-        splitting=splitting,
+        splitting=Splitting(folds=5),
         pretraining=Pretraining(iterations=60),
     )
 
