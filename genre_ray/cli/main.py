@@ -1,6 +1,5 @@
 """The `genre-ray` command."""
 
-import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -21,7 +20,6 @@ def main(words: Sequence[str] | None = None) -> int:
     if not words or words[0] in ("-h", "--help", "--version"):
         print(__version__ if words and words[0] == "--version" else _overview())
         return 0
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a private Ray is shut down
     try:
         _execute(words[0], words[1:])
     except KeyboardInterrupt:
