@@ -101,6 +101,7 @@ def test_503s_and_dropped_connections_are_outwaited(s3, prefix, tmp_path, monkey
 def test_wrong_access_fails_before_work_and_shows_no_secret(s3, music):
     cases = [
         ("s3://no-such-bucket/out", {}, "does not exist"),
+        (f"s3://test:{SECRET}@music/out", {}, "use AWS variables"),
         ("s3://music/out", {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "credentials"),
     ]
     if s3.is_seaweed:  # moto takes any key

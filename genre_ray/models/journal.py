@@ -1,7 +1,9 @@
 """One training run's checkpoint and its log, kept by the team's leader."""
 
 import json
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -97,9 +99,6 @@ class Journal:
         """One more TensorBoard file each time, since an object store cannot append."""
         if not (self._logs and self._team.leads and self.history[self._logged :]):
             return
-        import tempfile
-        from pathlib import Path
-
         from tensorboardX import SummaryWriter
 
         with tempfile.TemporaryDirectory() as folder:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from genre_ray import storage
 from genre_ray.corpus import SAMPLE_RATE
+from genre_ray.corpus.audio import load_audio
 from genre_ray.corpus.decoder import Decoder
 from genre_ray.corpus.sources import read_catalogs
 from genre_ray.errors import GenreRayError
@@ -73,7 +74,6 @@ class Model:
 
     def timeline(self, uri: storage.Uri, *, step_seconds: float = 5) -> list[Moment]:
         """A whole song's label over time: one row a step, judged on an excerpt centred on it."""
-        from genre_ray.corpus.audio import load_audio
 
         waveform = load_audio(uri)
         transform, hop = extractor(self.extraction)

@@ -25,6 +25,10 @@ def absolute(uri: Uri) -> str:
         return os.path.abspath(os.path.expanduser(text))
     if scheme.lower() != "s3":
         raise GenreRayError(f"{scheme}:// is not supported: give a local path or an s3:// URI")
+    if {":", "@"} & set(rest.partition("/")[0]):  # not echoed, since it may hold a secret
+        raise GenreRayError(
+            "an s3:// URI names only bucket and key: use AWS variables for the rest"
+        )
     return "s3://" + rest.rstrip("/")
 
 
