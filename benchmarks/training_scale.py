@@ -23,8 +23,8 @@ from tests.s3_server import BUCKET, S3Server
 ROOT = f"s3://{BUCKET}"
 LBFGS = "pretrain --layers 1000 --iterations 10"
 CASES = {
-    "lbfgs-small": (988, LBFGS),  # 80,028 frames
-    "lbfgs-paper": (9915, LBFGS),  # the paper's 802,925, at least
+    "lbfgs-small": (988, LBFGS),  # about 80,000 frames
+    "lbfgs-paper": (9915, LBFGS),  # about the paper's 802,925
     "adam": (80_000, "pretrain --layers 1000 --optimizer adam --passes 1 --memory-gb 1"),
     "default-small": (1000, "finetune --no-score --epochs 5"),
     "default": (10_000, "finetune --no-score --epochs 5"),
