@@ -5,11 +5,13 @@ a hop. That shifts the band in frequency, which the modulus does not see.
 """
 
 import math
+from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from genre_ray.features.wavelets import Bank
 
@@ -22,7 +24,6 @@ _FIRST_WIDTH = 6.3
 _SECOND_WIDTH = 5.3
 _MIN_RATE = 16
 _LOW_PASS_RATE = 4
-_SHARED_RATE = 24  # envelope spectra are gathered up to here once, for all slow wavelets
 _RATES = sorted(factor << shift for factor in (2, 3) for shift in range(20))
 
 # Keeps the square root differentiable at zero; far below anything the features resolve.
@@ -42,6 +43,12 @@ class _Modulation(NamedTuple):
     parents: int  # it applies to this many of the highest first-order wavelets
     start: int
     filter: torch.Tensor  # (bins,)
+
+
+class _Modulations(NamedTuple):
+    """Second-order wavelets that share a rate, fastest first."""
+
+    members: list[_Modulation]
     averaging: torch.Tensor  # (2 * MARGIN_HOPS, rate): the low-pass in time, cut into hops
 
 
@@ -60,49 +67,67 @@ class Cascade:
         self._hop, self._hops, self._device = hop, hops, device
         self._bin = 2 * math.pi / (hop * hops)
 
-        rates = [self._rate(_FIRST_WIDTH, spread) for spread in first.spreads]
         self._bands = [
-            self._band_group(first, list(group), rate)
-            for rate, group in groupby(range(len(rates)), rates.__getitem__)
+            self._band_group(first, indices, rate)
+            for rate, indices in self._by_rate(first, range(len(first.centers)), _FIRST_WIDTH)
         ]
         pairs = paths(first, second)
+        used = np.flatnonzero(pairs.any(axis=0)).tolist()
         self._modulations = [
-            self._modulation(second, int(j2), int(pairs[:, j2].sum()))
-            for j2 in np.flatnonzero(pairs.any(axis=0))
+            self._modulation_group(second, indices, rate, pairs.sum(axis=0))
+            for rate, indices in self._by_rate(second, used, _SECOND_WIDTH)
         ]
-        _, low = self._band(0, _LOW_PASS_RATE)
-        self._low_passes = self._filter([first.low_pass(low)] + [second.low_pass(low)] * len(rates))
+        low = np.arange(_LOW_PASS_RATE * hops // 2 + 1) * self._bin
+        self._low_passes = self._filter([first.low_pass(low)] + [second.low_pass(low)] * len(pairs))
+        turn = 1j * np.exp(-1j * self._bin * np.arange(hop * hops // 2 + 1))
+        unpacking = np.stack([1 - turn, 1 + turn]) / (2 * hop * hops)
+        self._unpacking = torch.tensor(unpacking, dtype=torch.complex64, device=device)
         # Order 2 is computed by j2 but laid out by j1.
         computed_at = np.cumsum(pairs.T).reshape(pairs.T.shape).T[pairs] - 1
         self._layout = torch.from_numpy(computed_at).to(device)
 
     def __call__(self, blocks: torch.Tensor) -> torch.Tensor:
-        spectrum = torch.fft.rfft(blocks, norm="forward")
+        spectrum = self._spectrum(blocks)
         envelopes = []
         for starts, filters in self._bands:
-            bands = torch.stack([_bins(spectrum, start, filters.shape[1]) for start in starts], 1)
+            bands = torch.stack(_windows(spectrum, starts, filters.shape[1]), 1)
             envelopes.append(torch.fft.rfft(_envelope(bands.mul_(filters)), norm="forward"))
+        return torch.cat([self._smooth(spectrum, envelopes), self._second_order(envelopes)], 1).mT
 
-        shared = _gather(envelopes, len(self._low_passes) - 1, 0, _SHARED_RATE * self._hops)
-        width = self._low_passes.shape[1]
-        low = torch.cat(
-            [_bins(spectrum, -width // 2, width)[:, None], _bins(shared, -width // 2, width)], 1
-        )
-        # The band starts half its width below DC, which flips the sign of odd samples only.
-        smooth = torch.fft.ifft(low * self._low_passes, norm="forward").real[..., ::_LOW_PASS_RATE]
-        smooth = smooth[..., MARGIN_HOPS : self._hops - MARGIN_HOPS + 1]
-        return torch.cat([smooth, self._second_order(envelopes, shared)], 1).transpose(1, 2)
+    def _spectrum(self, blocks: torch.Tensor) -> torch.Tensor:
+        """`rfft` by a complex transform of half the length, which MKL plans far more quickly."""
+        pairs = torch.view_as_complex(blocks.unflatten(-1, (-1, 2)))
+        packed = torch.fft.fft(pairs)
+        packed = torch.cat([packed, packed[:, :1]], 1)
+        mirrored = packed.flip(-1).conj_physical_().mul_(self._unpacking[1])
+        return mirrored.addcmul_(packed, self._unpacking[0])
 
-    def _second_order(self, envelopes: list[torch.Tensor], shared: torch.Tensor) -> torch.Tensor:
+    def _smooth(self, spectrum: torch.Tensor, envelopes: list[torch.Tensor]) -> torch.Tensor:
+        """Orders 0 and 1."""
+        bins = self._low_passes.shape[1]
+        low = torch.cat([group[..., :bins] for group in [spectrum[:, None], *envelopes]], 1)
+        smooth = torch.fft.irfft(low * self._low_passes, norm="forward")[..., ::_LOW_PASS_RATE]
+        return smooth[..., MARGIN_HOPS : self._hops - MARGIN_HOPS + 1]
+
+    def _second_order(self, envelopes: list[torch.Tensor]) -> torch.Tensor:
+        # Each slower wavelet needs fewer bins of more envelopes, so one array is carried along.
+        carried, *waiting = envelopes
         by_hop = []
-        for parents, start, response, averaging in self._modulations:
-            if start + len(response) <= shared.shape[-1]:
-                bands = _bins(shared[:, :parents], start, len(response)) * response
-            else:
-                bands = _gather(envelopes, parents, start, len(response)).mul_(response)
+        for members, averaging in self._modulations:
+            first, last = members[0], members[-1]
+            reach = max(first.start + len(first.filter), 1 - last.start)
+            joined = [carried]
+            while sum(group.shape[1] for group in joined) < last.parents:
+                joined.append(waiting.pop(0))
+            carried = _concatenated([_first_bins(group, reach) for group in joined])
+            shared = _bins(carried, last.start, first.start + len(first.filter) - last.start)
+            bands = [
+                shared[:, :parents].narrow(-1, start - last.start, len(response)) * response
+                for parents, start, response in members
+            ]
             # With the short side on the left, this product is three times as fast.
-            weighted = averaging @ _envelope(bands).view(-1, averaging.shape[1]).T
-            by_hop.append(weighted.view(len(averaging), -1, parents, self._hops))
+            weighted = averaging @ _envelope(_concatenated(bands)).view(-1, averaging.shape[1]).T
+            by_hop.append(weighted.view(len(averaging), len(carried), -1, self._hops))
         # Frame t sums hop t + k weighted by piece k of the low-pass: a diagonal.
         windows = torch.cat(by_hop, 2).unfold(-1, 2 * MARGIN_HOPS, 1)
         return windows.diagonal(dim1=0, dim2=-1).movedim(-1, 0).sum(0)[:, self._layout]
@@ -112,17 +137,22 @@ class Cascade:
         responses = [bank.wavelet(j, band[1]) for j, band in zip(indices, bands, strict=True)]
         return _Bands([start for start, _ in bands], self._filter(responses))
 
-    def _modulation(self, bank: Bank, index: int, parents: int) -> _Modulation:
-        rate = self._rate(_SECOND_WIDTH, bank.spreads[index])
-        start, frequencies = self._band(bank.centers[index], rate)
+    def _modulation_group(
+        self, bank: Bank, indices: list[int], rate: int, parents: np.ndarray
+    ) -> _Modulations:
+        starts, filters = self._band_group(bank, indices, rate)
         times = (np.arange(2 * MARGIN_HOPS * rate) / rate - MARGIN_HOPS) * self._hop
         averaging = (bank.low_pass_in_time(times) * self._hop / rate).reshape(-1, rate)
-        return _Modulation(
-            parents,
-            start,
-            self._filter([bank.wavelet(index, frequencies)])[0],
+        return _Modulations(
+            list(map(_Modulation, parents[indices].tolist(), starts, filters)),
             torch.tensor(averaging, dtype=torch.float32, device=self._device),
         )
+
+    def _by_rate(
+        self, bank: Bank, indices: Iterable[int], width: float
+    ) -> list[tuple[int, list[int]]]:
+        groups = groupby(indices, lambda j: self._rate(width, bank.spreads[j]))
+        return [(rate, list(group)) for rate, group in groups]
 
     def _rate(self, width: float, spread: float) -> int:
         needed = max(_MIN_RATE, width * self._hop / (2 * math.pi * spread))
@@ -152,20 +182,20 @@ def _bins(spectrum: torch.Tensor, start: int, count: int) -> torch.Tensor:
     return inside
 
 
-def _gather(groups: list[torch.Tensor], rows: int, start: int, count: int) -> torch.Tensor:
-    """The same bins of the first `rows` envelopes; zero past each envelope's own Nyquist."""
-    gathered = groups[0].new_empty(len(groups[0]), rows, count)
-    row = 0
-    for group in groups:
-        if row >= rows:
-            break
-        part = group[:, : rows - row, start : start + count]
-        _, height, width = part.shape
-        gathered[:, row : row + height, :width] = part
-        if width < count:
-            gathered[:, row : row + height, width:] = 0
-        row += height
-    return gathered
+def _windows(spectrum: torch.Tensor, starts: list[int], count: int) -> list[torch.Tensor]:
+    """`count` bins from each of the falling `starts`."""
+    span = _bins(spectrum, starts[-1], starts[0] - starts[-1] + count)
+    return [span.narrow(-1, start - starts[-1], count) for start in starts]
+
+
+def _first_bins(spectrum: torch.Tensor, count: int) -> torch.Tensor:
+    """Zero past the signal's own Nyquist."""
+    lacking = count - spectrum.shape[-1]
+    return functional.pad(spectrum, (0, lacking)) if lacking > 0 else spectrum[..., :count]
+
+
+def _concatenated(groups: list[torch.Tensor]) -> torch.Tensor:
+    return torch.cat(groups, 1) if len(groups) > 1 else groups[0]
 
 
 def _envelope(bands: torch.Tensor) -> torch.Tensor:

@@ -12,6 +12,7 @@ from genre_ray.errors import GenreRayError
 from genre_ray.features import check_shape
 from genre_ray.features.cascade import MARGIN_HOPS, Cascade, paths
 from genre_ray.features.wavelets import Bank, wavelet_bank
+from genre_ray.memory import reuse_freed_arrays
 
 Signal = TypeVar("Signal", np.ndarray, torch.Tensor)
 
@@ -52,6 +53,7 @@ class Scattering(torch.nn.Module):
     def __init__(self, *, q: tuple[int, int] = (8, 2), window: int = 16384, log: bool = True):
         super().__init__()
         check_shape(q, window)
+        reuse_freed_arrays()
         self.q, self.window, self.log = (q[0], q[1]), window, log
         self.hop = window // 2
         self.columns = _columns(*_banks(self.q, window))
@@ -121,7 +123,7 @@ def _mirrored(signals: torch.Tensor, start: int, stop: int) -> torch.Tensor:
         else:
             pieces.append(signals[:, begin:end])
         start += end - begin
-    return pieces[0] if len(pieces) == 1 else torch.cat(pieces, 1)
+    return torch.cat(pieces, 1)  # a copy even of one piece, whose strides could be anything
 
 
 def _columns(first: Bank, second: Bank) -> list[Column]:
