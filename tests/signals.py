@@ -16,10 +16,21 @@ def chirp(seconds, rate):
     return (0.4 * np.sin(2 * np.pi * (200 + 30 * time) * time)).astype(np.float32)
 
 
-def encode(path, waveform, rate, codec, *, container=None, options=None, tags=None, quality=None):
+def encode(
+    path,
+    waveform,
+    rate,
+    codec,
+    *,
+    container=None,
+    options=None,
+    tags=None,
+    quality=None,
+    **stream_options,
+):
     with av.open(str(path), "w", format=container, container_options=options or {}) as file:
         file.metadata.update(tags or {})
-        stream = file.add_stream(codec, rate=rate, layout="stereo")
+        stream = file.add_stream(codec, rate=rate, **({"layout": "stereo"} | stream_options))
         if quality:
             stream.codec_context.options = {
                 "flags": "+qscale",

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from genre_ray import Extraction, GenreRayError, load_audio, read_catalog
-from genre_ray.corpus.audio import decode
+from genre_ray.corpus.audio import Excerpt, decode
 from genre_ray.corpus.decoder import Decoder
 from genre_ray.errors import BadTrackError
 from genre_ray.models.model import tracks_of
@@ -23,6 +23,7 @@ ENCODINGS = {
     "cbr.mp3": (44100, "libmp3lame", {}),
     "vbr.mp3": (48000, "libmp3lame", {"quality": 4}),
     "headerless.mp3": (44100, "libmp3lame", {"quality": 4, "options": {"write_xing": "0"}}),
+    "thin.mp3": (48000, "libmp3lame", {"bit_rate": 32000}),  # borrows from the most frames
     "low.mp3": (8000, "libmp3lame", {}),
     "aac.m4a": (44100, "aac", {}),
     "alac.m4a": (44100, "alac", {}),
@@ -38,6 +39,7 @@ LOSSLESS = {
     "16.aiff": (44100, 2, "PCM_16"),
     "16.au": (22050, 1, "PCM_16"),
     "vorbis.ogg": (32000, 2, "VORBIS"),
+    "7.1.ogg": (8000, 8, "VORBIS"),
 }
 
 
@@ -82,17 +84,18 @@ def test_an_excerpt_is_a_slice_of_the_whole(files, name):
 
 def test_real_files_decode_and_seek_exactly(shared):
     for path in [*(shared / "formats").iterdir(), *(shared / "jamendo" / "audio").iterdir()]:
-        whole, excerpt = load_audio(path), decode(str(path), 30, 30)
+        whole, excerpt = load_audio(path), decode(Excerpt(str(path), 30, 30))
         start = round(excerpt.start_seconds * 22050)
         assert len(whole) >= 22050
         np.testing.assert_allclose(excerpt.waveform, whole[start : start + 661500], atol=1e-5)
 
 
-def test_joined_mp3s_of_two_rates_decode_in_full(files, tmp_path):
+@pytest.mark.parametrize("second", [(32000, "stereo"), (44100, "mono")])
+def test_joined_mp3s_of_two_layouts_decode_in_full(tmp_path, second):
     bare = {"write_xing": "0", "id3v2_version": "0"}
     parts = [
-        encode(tmp_path / f"{r}.mp3", chirp(3, r), r, "libmp3lame", options=bare)
-        for r in (44100, 32000)
+        encode(tmp_path / f"{n}.mp3", chirp(3, r), r, "libmp3lame", options=bare, layout=layout)
+        for n, (r, layout) in enumerate([(44100, "stereo"), second])
     ]
     (tmp_path / "joined.mp3").write_bytes(b"".join(part.read_bytes() for part in parts))
     assert len(load_audio(tmp_path / "joined.mp3")) / 22050 == pytest.approx(6, abs=0.2)
@@ -145,7 +148,7 @@ def test_damaged_bytes_give_audio_or_a_cause(files, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("settings", "starts", "frames"),
+    ("options", "starts", "frames"),
     [
         ({"offset": 5, "duration": 3}, [5], 9),
         ({"duration": 4}, [10], 11),
@@ -154,17 +157,44 @@ def test_damaged_bytes_give_audio_or_a_cause(files, tmp_path):
         ({"excerpts": 5, "duration": 6}, [0.5, 7.5], 34),
     ],
 )
-def test_excerpt_rules(files, settings, starts, frames):
-    ((receipt, _),) = tracks_of(read_catalog(files / "16.wav"), Extraction(**settings))
+def test_excerpt_rules(files, options, starts, frames):
+    ((receipt, _),) = tracks_of(read_catalog(files / "16.wav"), Extraction(**options))
     assert (receipt.starts, receipt.frames) == (pytest.approx(starts), frames)
 
 
 def test_a_hung_decoder_costs_one_track(files, tmp_path):
     os.mkfifo(tmp_path / "stuck.mp3")  # opening it blocks for ever
+    stuck, good = (
+        Excerpt(str(tmp_path / "stuck.mp3"), 0, None),
+        Excerpt(str(files / "16.wav"), 0, 1),
+    )
     with closing(Decoder(timeout_seconds=1)) as decoder:
+        assert len(decoder.decode(good, 10**7, [good, stuck]).waveform) == 22050
+        assert len(decoder.decode(good, 10**7, [stuck]).waveform) == 22050
         with pytest.raises(BadTrackError, match="timed_out"):
-            decoder.decode(str(tmp_path / "stuck.mp3"), 0, 0, None)
-        assert len(decoder.decode(str(files / "16.wav"), 10**7, 0, 1).waveform) == 22050
+            decoder.decode(stuck, 0)
+        assert len(decoder.decode(good, 10**7).waveform) == 22050
+
+
+def test_each_excerpt_gets_its_own_samples_whatever_was_announced(files, tmp_path):
+    good = [Excerpt(str(files / "16.wav"), offset, 1) for offset in range(4)]
+    excerpts = st.sampled_from([*good, Excerpt(str(tmp_path / "gone.wav"), 0, 1)])
+
+    @settings(max_examples=6)
+    @given(st.lists(excerpts, min_size=3, max_size=8), st.integers(0, 7))
+    def check(announced, skipped):
+        for number, excerpt in enumerate(announced):
+            if number == skipped:
+                continue
+            if excerpt in good:
+                found = decoder.decode(excerpt, 0, announced[number + 1 :])
+                np.testing.assert_array_equal(found.waveform, decode(excerpt).waveform)
+            else:
+                with pytest.raises(BadTrackError, match="missing"):
+                    decoder.decode(excerpt, 0, announced[number + 1 :])
+
+    with closing(Decoder()) as decoder:
+        check()
 
 
 def test_a_decoder_that_dies_twice_on_a_file_blames_it_but_not_once(files, tmp_path):
@@ -182,9 +212,9 @@ def test_a_decoder_that_dies_twice_on_a_file_blames_it_but_not_once(files, tmp_p
     threading.Thread(target=crash_twice).start()
     with closing(Decoder()) as decoder:
         with pytest.raises(BadTrackError, match="crashed"):
-            decoder.decode(str(tmp_path / "deadly.mp3"), 0, 0, None)
+            decoder.decode(Excerpt(str(tmp_path / "deadly.mp3"), 0, None), 0)
         decoder.start().kill()
-        assert len(decoder.decode(str(files / "16.wav"), 0, 0, 1).waveform) == 22050
+        assert len(decoder.decode(Excerpt(str(files / "16.wav"), 0, 1), 0).waveform) == 22050
 
 
 def test_load_audio_names_the_file_and_the_cause(tmp_path):

@@ -1,10 +1,13 @@
 import http.client
+import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from genre_ray import GenreRayError, load_audio, storage
 from genre_ray.storage import outputs
@@ -38,13 +41,21 @@ def test_one_of_many_racing_writers_wins(place):
         assert len(set(pool.map(race, range(8)))) == 1
 
 
-def test_ranged_reads_cross_their_chunks(place):
-    content = np.random.default_rng(0).bytes(2_500_000)
+@pytest.mark.parametrize("size", [0, 1000, 2_500_000])
+def test_reads_give_the_bytes_at_any_position(place, size):
+    content = np.random.default_rng(0).bytes(size)
     storage.write(f"{place}/big", content)
-    with storage.open_file(f"{place}/big") as file:
-        for start, size in [(1_000_000, 1_200_000), (5, 10), (2_499_990, 100)]:
-            file.seek(start)
-            assert file.read(size) == content[start : start + size]
+    numbers = st.integers(0, size + 10)
+
+    @given(numbers, st.lists(st.tuples(numbers, numbers), min_size=1, max_size=6))
+    def check(ahead, reads):
+        with storage.open_file(f"{place}/big", ahead=ahead) as file:
+            for start, count in reads:
+                file.seek(start)
+                assert file.read(count) == content[start : start + count]
+            assert file.seek(0, io.SEEK_END) == size
+
+    check()
 
 
 @pytest.mark.slow
@@ -67,9 +78,9 @@ def test_a_folder_of_other_files_is_never_claimed(place):
 
 
 def test_503s_and_dropped_connections_are_outwaited(s3, prefix, tmp_path, monkeypatch):
-    song = encode(tmp_path / "song.mp3", chirp(80, 44100), 44100, "libmp3lame")
-    storage.write(f"{prefix}/song.mp3", song.read_bytes())
-    faults = iter(["503", "503", "drop", "drop", None, None, "cut", None, None, "503", "503"])
+    song = encode(tmp_path / "song.wav", chirp(60, 44100), 44100, "pcm_s16le")  # three ranges
+    storage.write(f"{prefix}/song.wav", song.read_bytes())
+    faults = iter(["503", "503", "drop", "drop", None, "cut", None, None, "503", "503"])
 
     class Proxy(BaseHTTPRequestHandler):
         def relay(self):
@@ -86,14 +97,14 @@ def test_503s_and_dropped_connections_are_outwaited(s3, prefix, tmp_path, monkey
                 self.end_headers()
                 self.wfile.write(reply.read()[: 1000 if fault == "cut" else None])
 
-        do_GET = do_HEAD = relay
+        do_GET = relay
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
         store = S3Store()
         monkeypatch.setattr(storage, "_s3", lambda: store)
-        np.testing.assert_array_equal(load_audio(f"{prefix}/song.mp3"), load_audio(song))
+        np.testing.assert_array_equal(load_audio(f"{prefix}/song.wav"), load_audio(song))
         proxy.shutdown()
     assert next(faults, "all used") == "all used"
 

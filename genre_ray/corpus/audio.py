@@ -1,7 +1,7 @@
 """Decoding: any supported file to mono float32 at 22,050 Hz."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import BinaryIO, NamedTuple
 
@@ -22,10 +22,22 @@ _NO_FOLLOWING = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
 # Here a seek gives the very samples of a whole decode. AAC and Opus decoders carry state, and
 # other containers round their timestamps, so those are decoded from the start.
 _EXACT_SEEK = {"mp3", "flac", "aiff", "au"}
-# An MP3 frame borrows bits from earlier ones: up to 1.5 s of them at the lowest rates.
-_RUN_UP_SECONDS = 2
+# An MP3 frame borrows bits from earlier ones: up to 0.3 s of them, or 1.5 s below 32 kHz.
+_RUN_UP_SECONDS = 0.5
+_LOW_RATE_RUN_UP_SECONDS = 2
 _PIECE_SAMPLES = 1 << 15
+_USUAL_BYTES_PER_SECOND = 32_000  # 256 kbit/s
 _PLACEHOLDERS = {"", "unknown", "unknown artist", "unknown album", "various artists"}
+
+
+class Excerpt(NamedTuple):
+    uri: str
+    offset: float
+    duration: float | None  # None runs to the end
+
+    def open(self) -> BinaryIO:
+        seconds = self.offset + (self.duration or MAX_SECONDS)
+        return storage.open_file(self.uri, ahead=round(seconds * _USUAL_BYTES_PER_SECOND))
 
 
 class Audio(NamedTuple):
@@ -43,17 +55,18 @@ def load_audio(uri: storage.Uri, *, offset: float = 0, duration: float | None = 
     >>> load_audio("song.mp3", offset=30, duration=30).shape
     (661500,)
     """
-    location = storage.absolute(uri)
+    excerpt = Excerpt(storage.absolute(uri), offset, duration)
     try:
-        return patiently(lambda: decode(location, offset, duration)).waveform
+        return patiently(lambda: decode(excerpt)).waveform
     except BadTrackError as error:
         raise GenreRayError(f"{uri} is {error}") from None
 
 
-def decode(uri: str, offset: float, duration: float | None) -> Audio:
+def decode(excerpt: Excerpt, opener: Callable[[Excerpt], BinaryIO] = Excerpt.open) -> Audio:
     """As `load_audio`, but raises BadTrackError, and leaves storage faults to the caller."""
+    _, offset, duration = excerpt
     try:
-        with storage.open_file(uri) as file:
+        with opener(excerpt) as file:
             if not file.read(1):
                 raise BadTrackError("empty", "the file has no bytes")
             audio = _excerpt(file, offset, duration, may_skip=True)
@@ -145,44 +158,47 @@ class _Reader:
         self._stream = container.streams.audio[0]
         self.declared_seconds = (container.duration or 0) / av.time_base
         self.damaged_packets = 0
+        self._landed_at = 0.0  # the time of the first frame that was decoded
 
     def resampled(self, first_second: int, last_second: float) -> np.ndarray:
         """The mono signal between two times, or as much of it as there is."""
-        pieces = []
-        position = None  # in seconds
+        parts = []
         kept = 0
-        seeks = first_second > _RUN_UP_SECONDS and self._seeks_exactly()
-        frames = self._frames(first_second - _RUN_UP_SECONDS if seeks else 0, last_second)
+        position = None  # in seconds
+        pieces = _pieces(self._frames(self._seek_second(first_second), last_second))
         # Joined files can change their rate or channels midway.
-        for (rate, *_), run in groupby(frames, _sample_layout):
+        for (rate, *_), run in groupby(pieces, _sample_layout):
             resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
-            for time, mono in _mono_pieces(run):
+            for mono in _mixed_down(run):
                 if position is None:
-                    position = time - self._origin() if seeks else 0.0
+                    position = self._landed_at
                     if position > first_second:
                         return np.empty(0, np.float32)
                 unwanted = max(0, round((first_second - position) * rate))
                 position += len(mono) / rate
-                pieces.append(resampler.resample_chunk(mono[unwanted:]))
-                kept += len(pieces[-1])
+                parts.append(resampler.resample_chunk(mono[unwanted:]))
+                kept += len(parts[-1])
                 if kept > MAX_SECONDS * SAMPLE_RATE:
                     raise BadTrackError("too_long", "over 6 hours at once; take excerpts")
-            pieces.append(resampler.resample_chunk(np.empty(0, np.float32), last=True))
-        return np.concatenate(pieces) if pieces else np.empty(0, np.float32)
+            parts.append(resampler.resample_chunk(np.empty(0, np.float32), last=True))
+        return np.concatenate(parts) if parts else np.empty(0, np.float32)
 
-    def _seeks_exactly(self) -> bool:
-        codec = self._stream.codec_context.name
-        return self._container.format.name in _EXACT_SEEK or (
-            self._container.format.name in ("wav", "w64") and codec.startswith("pcm_")
-        )
+    def _seek_second(self, first_second: int) -> float:
+        """Where decoding must start, to give the samples of a whole decode from `first_second`."""
+        container, codec = self._container.format.name, self._stream.codec_context
+        is_pcm = container in ("wav", "w64") and codec.name.startswith("pcm_")
+        if first_second <= _LOW_RATE_RUN_UP_SECONDS or not (container in _EXACT_SEEK or is_pcm):
+            return 0
+        is_low = codec.sample_rate < 32000
+        return first_second - (_LOW_RATE_RUN_UP_SECONDS if is_low else _RUN_UP_SECONDS)
 
     def _origin(self) -> float:
         return float((self._stream.start_time or 0) * (self._stream.time_base or 0))
 
-    def _frames(self, seek_second: int, last_second: float) -> Iterator[av.AudioFrame]:
+    def _frames(self, seek_second: float, last_second: float) -> Iterator[av.AudioFrame]:
         if seek_second:
             try:
-                self._container.seek(seek_second * av.time_base)
+                self._container.seek(round(seek_second * av.time_base))
             except av.FFmpegError:  # the file is shorter than its header says
                 return
         elapsed = None
@@ -196,7 +212,9 @@ class _Reader:
                 for frame in frames:
                     assert isinstance(frame, av.AudioFrame)
                     if elapsed is None:
-                        elapsed = (frame.time or 0) - self._origin() if seek_second else 0.0
+                        if seek_second:
+                            self._landed_at = (frame.time or 0) - self._origin()
+                        elapsed = self._landed_at
                     yield frame
                     elapsed += frame.samples / frame.sample_rate
                     if elapsed > last_second:
@@ -209,21 +227,33 @@ def _sample_layout(frame: av.AudioFrame) -> tuple[int, str, str]:
     return frame.sample_rate, frame.format.name, frame.layout.name
 
 
-def _mono_pieces(frames: Iterator[av.AudioFrame]) -> Iterator[tuple[float, np.ndarray]]:
-    """The mean of the channels, in pieces far longer than a frame, with the first frame's time."""
-    queue, to_float = av.AudioFifo(), av.AudioResampler(format="flt")
-    time = None
-
-    def drained() -> Iterator[tuple[float, np.ndarray]]:
-        for piece in to_float.resample(queue.read()) if queue.samples else ():
-            channels = piece.to_ndarray().reshape(piece.samples, -1).T
-            yield time or 0.0, sum(channels[1:], channels[0]) / np.float32(len(channels))
-
+def _pieces(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """The same samples in far longer frames, so that later steps are taken less often."""
+    queue = av.AudioFifo()
     for frame in frames:
-        if time is None:
-            time = frame.time
         frame.pts = None
-        queue.write(frame)
-        if queue.samples >= _PIECE_SAMPLES:
-            yield from drained()
-    yield from drained()
+        try:
+            queue.write(frame)
+        except ValueError:  # another sample layout
+            yield from filter(None, [queue.read()])
+            queue = av.AudioFifo()
+            queue.write(frame)
+        if queue.samples >= _PIECE_SAMPLES and (piece := queue.read()):
+            yield piece
+    yield from filter(None, [queue.read()])
+
+
+def _mixed_down(pieces: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
+    """The mean of the channels of pieces that share a sample layout."""
+    to_float = av.AudioResampler(format="flt")
+    for piece in pieces:
+        # Most lossy codecs give float planes, but PyAV cannot count eight or more of them.
+        if piece.format.name == "fltp" and piece.layout.nb_channels < 8:
+            yield _mean(piece.to_ndarray())
+        else:
+            for floats in to_float.resample(piece):
+                yield _mean(floats.to_ndarray().reshape(floats.samples, -1).T)
+
+
+def _mean(channels: np.ndarray) -> np.ndarray:
+    return sum(channels[1:], channels[0]) / np.float32(len(channels))

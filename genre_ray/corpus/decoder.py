@@ -4,14 +4,23 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from typing import BinaryIO
 
 import numpy as np
 
-from genre_ray.corpus.audio import Audio, decode
+from genre_ray.corpus.audio import Audio, Excerpt, decode
 from genre_ray.errors import BadTrackError, GenreRayError
+from genre_ray.memory import reuse_freed_arrays
 from genre_ray.storage.base import patiently
+
+LOOK_AHEAD = 6
+"""Files worth announcing: enough to hide 0.3 s of a store's delay behind the work on others."""
 
 _SLOWEST_BYTES_PER_SECOND = 200_000
 
@@ -22,17 +31,18 @@ class Decoder:
     def __init__(self, timeout_seconds: float = 60) -> None:
         self._timeout_seconds = timeout_seconds
         self._child: subprocess.Popen[bytes] | None = None
+        self._begun: Excerpt | None = None  # sent ahead, and not yet answered
 
-    def decode(self, uri: str, size: int, offset: float, duration: float | None) -> Audio:
-        request = (uri, offset, duration)
+    def decode(self, excerpt: Excerpt, size: int, upcoming: Sequence[Excerpt] = ()) -> Audio:
+        """The child fetches `upcoming` meanwhile, and decodes the first while the caller works."""
         timeout = self._timeout_seconds + size / _SLOWEST_BYTES_PER_SECOND
         try:
-            return patiently(lambda: self._ask(request, timeout))
+            return patiently(lambda: self._ask([excerpt, *upcoming], timeout))
         except BadTrackError as error:
             if error.cause not in ("crashed", "timed_out"):
                 raise
         # Once may be the machine's doing, such as its out-of-memory killer. Twice is the file's.
-        return patiently(lambda: self._ask(request, timeout))
+        return patiently(lambda: self._ask([excerpt, *upcoming], timeout))
 
     def start(self) -> subprocess.Popen[bytes]:
         if self._child is None:
@@ -51,18 +61,24 @@ class Decoder:
             self._child.kill()
             self._child.wait()
             self._pipe.close()
-            self._child = None
+            self._child = self._begun = None
 
-    def _ask(self, request: tuple[str, float, float | None], timeout: float) -> Audio:
+    def _ask(self, excerpts: list[Excerpt], timeout: float) -> Audio:
+        if self._begun not in (None, excerpts[0]):
+            self.close()  # the caller gave up what it had announced
         child = self.start()
         try:
-            self._pipe.send(request)
+            if self._begun is None:
+                self._pipe.send(excerpts)
+            self._begun = None
             if not self._pipe.poll(timeout):
                 raise BadTrackError("timed_out", f"the decoder was stuck for {timeout:.0f} s")
             reply = self._pipe.recv()
             if not isinstance(reply, Exception):
                 samples, *rest = reply
-                return Audio(self._receive(samples), *rest)
+                audio = Audio(self._receive(samples), *rest)
+                self._begin(excerpts[1:])
+                return audio
         except (EOFError, OSError):
             status = child.wait()
             self.close()
@@ -73,6 +89,12 @@ class Decoder:
             self.close()  # its late answer must not be taken for the next file's
             raise
         raise reply
+
+    def _begin(self, excerpts: list[Excerpt]) -> None:
+        if excerpts:
+            self._begun = excerpts[0]
+            with suppress(OSError):  # a child that has died is found out by the next question
+                self._pipe.send(excerpts)
 
     def _receive(self, samples: int) -> np.ndarray:
         waveform = np.empty(samples, np.float32)
@@ -85,13 +107,31 @@ class Decoder:
         return waveform
 
 
+class _Opener:
+    """Opens files before they are needed, so that no CPU waits for a distant store."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(LOOK_AHEAD)
+        self._opening: dict[Excerpt, Future[BinaryIO]] = {}
+
+    def open(self, upcoming: list[Excerpt], excerpt: Excerpt) -> BinaryIO:
+        early = self._opening.pop(excerpt, None)
+        file = early.result() if early else excerpt.open()
+        self._opening = {
+            later: self._opening.get(later) or self._pool.submit(later.open) for later in upcoming
+        }
+        return file
+
+
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    reuse_freed_arrays()
+    opener = _Opener()
     with open(pipe.fileno(), "wb", closefd=False) as raw:
         while True:
-            request = pipe.recv()
+            excerpt, *upcoming = pipe.recv()
             try:
-                waveform, *rest = decode(*request)
+                waveform, *rest = decode(excerpt, partial(opener.open, upcoming))
             except (GenreRayError, OSError) as error:
                 pipe.send(error)
             except Exception as error:  # PyAV raises plain errors on absurd headers
@@ -100,6 +140,7 @@ def _serve(pipe: Connection) -> None:
                 pipe.send((len(waveform), *rest))
                 raw.write(waveform.data)
                 raw.flush()
+                del waveform  # or two would be held while the next is decoded
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """One track, from its file to its frames and the record of what became of it."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from genre_ray import storage
 from genre_ray.corpus import SAMPLE_RATE
+from genre_ray.corpus.audio import Audio, Excerpt
 from genre_ray.corpus.catalog import Row
-from genre_ray.corpus.decoder import Decoder
+from genre_ray.corpus.decoder import LOOK_AHEAD, Decoder
 from genre_ray.errors import BadTrackError, GenreRayError
 from genre_ray.features.settings import Extraction
 from genre_ray.settings import fingerprint
@@ -75,11 +76,14 @@ def requests_for(catalog: pa.Table) -> dict[str, Request]:
     }
 
 
-def decoded(requests: Iterable[Request], settings: Extraction, decoder: Decoder) -> Iterator[Track]:
-    for request in requests:
+def decoded(requests: Sequence[Request], settings: Extraction, decoder: Decoder) -> Iterator[Track]:
+    wanted = [_to_decode(request, settings) for request in requests]
+    for number, request in enumerate(requests):
         receipt = Receipt(request.key, request.id)
+        upcoming = wanted[number + 1 : number + 1 + LOOK_AHEAD]
         try:
-            yield Track(receipt, _excerpts(request, settings, decoder, receipt))
+            audio = decoder.decode(wanted[number], request.size, upcoming)
+            yield Track(receipt, _excerpts(audio, request, settings, receipt))
         except BadTrackError as error:
             yield _failed(receipt, error)
 
@@ -100,18 +104,19 @@ def _failed(receipt: Receipt, error: BadTrackError) -> Track:
     return Track(Receipt(receipt.key, receipt.id, error.cause, error.detail), [])
 
 
-def _excerpts(
-    request: Request, settings: Extraction, decoder: Decoder, receipt: Receipt
-) -> list[np.ndarray]:
-    spread = request.offset is None and settings.excerpts > 1
+def _to_decode(request: Request, settings: Extraction) -> Excerpt:
     offset, duration = request.offset, request.duration
-    if offset is None and (settings.whole or spread):
+    if offset is None and (settings.whole or settings.excerpts > 1):
         offset, duration = 0, None
     elif not settings.whole:
         duration = duration or settings.duration
-    offset = settings.offset if offset is None else offset
-    audio = decoder.decode(request.location, request.size, offset, duration)
+    return Excerpt(request.location, settings.offset if offset is None else offset, duration)
 
+
+def _excerpts(
+    audio: Audio, request: Request, settings: Extraction, receipt: Receipt
+) -> list[np.ndarray]:
+    spread = request.offset is None and settings.excerpts > 1
     waveform = audio.waveform
     if len(waveform) < _MIN_SAMPLES:
         raise BadTrackError("too_short", f"{len(waveform) / SAMPLE_RATE:.3f} s; 0.1 s is the least")

@@ -124,10 +124,7 @@ def tracks_of(catalog: pa.Table, extraction: Extraction) -> Iterator[Track]:
     """Every row's frames, or its failure, computed in this process."""
     requests = requests_for(catalog)
     with closing(Decoder()) as decoder:
+        found = transformed(decoded([*requests.values()], extraction, decoder), extraction, "cpu")
         for name in catalog["id"].to_pylist():
-            if name in requests:
-                yield from transformed(
-                    decoded([requests[name]], extraction, decoder), extraction, "cpu"
-                )
-            else:
-                yield Track(Receipt("", name, "missing", "no such file"), [])
+            missing = Track(Receipt("", name, "missing", "no such file"), [])
+            yield next(found) if name in requests else missing

@@ -36,9 +36,12 @@ def join(uri: str, *names: str) -> str:
     return posixpath.join(uri, *names)
 
 
-def open_file(uri: str) -> BinaryIO:
-    """A seekable stream. It does not outwait faults: wrap its whole use in `patiently`."""
-    return _store(uri).open(uri)
+def open_file(uri: str, *, ahead: int = 0) -> BinaryIO:
+    """A seekable stream, whose first `ahead` bytes are likely to be read.
+
+    It does not outwait faults: wrap its whole use in `patiently`.
+    """
+    return _store(uri).open(uri, ahead)
 
 
 def read(uri: str) -> bytes:

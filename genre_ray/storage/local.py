@@ -14,7 +14,7 @@ from genre_ray.storage.base import FileInfo
 
 
 class LocalStore:
-    def open(self, uri: str) -> BinaryIO:
+    def open(self, uri: str, ahead: int) -> BinaryIO:
         return open(uri, "rb")
 
     def read(self, uri: str) -> bytes:

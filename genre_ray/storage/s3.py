@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain, groupby
 from typing import Any, BinaryIO
 
@@ -15,8 +16,8 @@ from botocore.config import Config
 
 from genre_ray.errors import GenreRayError, StorageUnavailableError
 from genre_ray.storage.base import FileInfo, patiently
+from genre_ray.storage.ranges import RangeReader
 
-_RANGE_BYTES = 1 << 20
 _LOOKUPS_PER_PAGE = 10  # single files that can be asked for in the time of one page
 _DROPPED = (
     exceptions.ConnectionError,
@@ -39,8 +40,16 @@ class S3Store:
         with _translated("S3"):
             self._client = boto3.session.Session().client("s3", config=config)
 
-    def open(self, uri: str) -> BinaryIO:
-        return io.BufferedReader(_RangeReader(self._client, uri), _RANGE_BYTES)
+    def open(self, uri: str, ahead: int) -> BinaryIO:
+        return io.BufferedReader(RangeReader(partial(self._range, uri), ahead))
+
+    def _range(self, uri: str, start: int, count: int) -> tuple[bytes, int]:
+        with suppress(EOFError), _translated(uri):
+            span = f"bytes={start}-{start + count - 1}"
+            reply = self._client.get_object(**_address(uri), Range=span)
+            content = reply["Body"].read()
+            return content, int(reply["ContentRange"].rpartition("/")[2]) if content else start
+        return b"", start
 
     def read(self, uri: str) -> bytes:
         with _translated(uri):
@@ -119,41 +128,6 @@ class S3Store:
         return files, reply.get("NextContinuationToken")
 
 
-class _RangeReader(io.RawIOBase):
-    """Fetches only the parts of an object that are read: an excerpt is a fraction of a song."""
-
-    def __init__(self, client: Any, uri: str) -> None:
-        self._client, self._uri, self._position = client, uri, 0
-        with _translated(uri):
-            self._size: int = client.head_object(**_address(uri))["ContentLength"]
-        self._chunks: dict[int, bytes] = {}
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size:
-            return 0
-        number, start = divmod(self._position, _RANGE_BYTES)
-        if number not in self._chunks:
-            span = f"bytes={number * _RANGE_BYTES}-{(number + 1) * _RANGE_BYTES - 1}"
-            with _translated(self._uri):
-                chunk = self._client.get_object(**_address(self._uri), Range=span)["Body"].read()
-            # Demuxers glance at the end of a file and come back, so the last few stay.
-            self._chunks = dict([*self._chunks.items(), (number, chunk)][-4:])
-        piece = memoryview(self._chunks[number])[start : start + len(buffer)]
-        buffer[: len(piece)] = piece
-        self._position += len(piece)
-        return len(piece)
-
-
 def _address(uri: str) -> dict[str, str]:
     bucket, _, key = uri.removeprefix("s3://").partition("/")
     return {"Bucket": bucket, "Key": key}
@@ -194,4 +168,6 @@ def _meaning(uri: str, code: str, status: int) -> Exception:
         return PermissionError(errno.EACCES, f"S3 refused these credentials ({code})", uri)
     if status == 412:
         return FileExistsError(uri)
+    if status == 416:  # a range past the end, as any range of an empty object is
+        return EOFError(uri)
     return GenreRayError(f"S3 answered {status} {code} for {uri}")
