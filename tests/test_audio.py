@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from genre_ray import Extraction, GenreRayError, load_audio, read_catalog
 from genre_ray.corpus.audio import Excerpt, decode
-from genre_ray.corpus.decoder import Decoder
+from genre_ray.corpus.decoder import Decoder, idle_decoder
 from genre_ray.errors import BadTrackError
 from genre_ray.models.model import tracks_of
 from tests.processes import descendants, wait_for
@@ -195,6 +195,22 @@ def test_each_excerpt_gets_its_own_samples_whatever_was_announced(files, tmp_pat
 
     with closing(Decoder()) as decoder:
         check()
+
+
+def test_a_decoder_is_reused_but_never_shared_or_stale(monkeypatch):
+    def child():
+        with idle_decoder() as decoder:
+            return decoder.start().pid
+
+    first = child()
+    assert child() == first
+    with idle_decoder(), idle_decoder() as other:
+        assert other.start().pid != first
+    if not (fork := os.fork()):
+        os._exit(child() == first)
+    assert os.waitpid(fork, 0)[1] == 0
+    monkeypatch.setenv("AWS_REGION", "eu-west-3")
+    assert child() != first
 
 
 def test_a_decoder_that_dies_twice_on_a_file_blames_it_but_not_once(files, tmp_path):

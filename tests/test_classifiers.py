@@ -19,7 +19,8 @@ from genre_ray.models.examples import Examples, Neighbours, Scaler
 from genre_ray.models.forests import fit_forest, forest_probabilities
 from genre_ray.models.journal import Journal
 from genre_ray.models.methods import classifier_of
-from genre_ray.models.network import FrameNetwork, sigmoid_stack, through_stack
+from genre_ray.models.network import sigmoid_stack, through_stack
+from genre_ray.models.optimizers import AdamW, Sgd
 from genre_ray.models.probe import C, fit_probe
 from genre_ray.models.settings import METHODS
 from genre_ray.models.stacking import pretrain_stack
@@ -105,6 +106,29 @@ def test_a_step_is_the_papers_sgd():
     torch.testing.assert_close([trained[name] for name in names], weights, atol=2e-7, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs", "options"),
+    [
+        (Sgd, torch.optim.SGD, {"momentum": 0.9}),
+        (Sgd, torch.optim.SGD, {"momentum": 0}),
+        (AdamW, torch.optim.AdamW, {}),
+    ],
+)
+def test_the_optimisers_are_torchs_and_spare_biases_the_decay(ours, theirs, options):
+    generator = torch.Generator().manual_seed(0)
+    weights = [torch.randn(shape, generator=generator) for shape in [(4,), (3, 4)]]
+    bias, matrix = expected = [weight.clone() for weight in weights]
+    groups = [{"params": [bias], "weight_decay": 0}, {"params": [matrix], "weight_decay": 0.3}]
+    optimizers = ours(weights, rate=0.1, decay=0.3, **options), theirs(groups, lr=0.1, **options)
+    for _ in range(4):
+        for weight, twin in zip(weights, expected, strict=True):
+            weight.grad = torch.randn(weight.shape, generator=generator)
+            twin.grad = weight.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(weights, expected)
+
+
 def test_a_network_starts_with_exactly_the_encoders_codes():
     encoder = pretrain_stack(clustered_tracks(seed=1), Pretraining(layers=(16, 8), iterations=5))
     lesson = replace(lesson_on(clustered_tracks(seed=2)), encoder=encoder)
@@ -126,8 +150,9 @@ def test_early_stopping_keeps_the_best_epoch_and_the_scaler_ignores_validation()
     np.testing.assert_allclose(stopped.tensors["mean"], training.mean(0), rtol=1e-5)
 
 
-def test_interrupted_fine_tuning_resumes_exactly(tmp_path):
-    lesson = lesson_on(clustered_tracks(), layers=(16,), epochs=6, dropout=0.2)
+@pytest.mark.parametrize("method", ["sae-dnn", "texture-net"])
+def test_interrupted_fine_tuning_resumes_exactly(tmp_path, method):
+    lesson = lesson_on(clustered_tracks(), method, layers=(16,), epochs=6, dropout=0.2)
 
     class Interrupted(Journal):
         def save(self, *state):
@@ -137,9 +162,9 @@ def test_interrupted_fine_tuning_resumes_exactly(tmp_path):
 
     where = {"checkpoint": str(tmp_path / "checkpoint"), "seconds": 0}
     with pytest.raises(KeyboardInterrupt):
-        FrameNetwork.fit(replace(lesson, journal=Interrupted("", Team(), **where)))
-    resumed = FrameNetwork.fit(replace(lesson, journal=Interrupted("", Team(), **where)))
-    torch.testing.assert_close(resumed.tensors, FrameNetwork.fit(lesson).tensors)
+        fitted(replace(lesson, journal=Interrupted("", Team(), **where)))
+    resumed = fitted(replace(lesson, journal=Interrupted("", Team(), **where)))
+    torch.testing.assert_close(resumed.tensors, fitted(lesson).tensors)
 
 
 def test_divergence_is_an_error():
@@ -224,3 +249,15 @@ def test_estimators_cross_validate_in_a_pipeline(music, pooled):
         pipeline, catalog["location"].to_pylist(), catalog["genre"].to_pylist(), cv=2
     )
     assert scores.mean() > 0.7
+
+
+def test_the_estimator_finds_order_1_by_the_settings_and_never_guesses():
+    shape = {"q": (4, 2), "window": 1024}
+    transform = genre_ray.Scattering(**shape)
+    frames = list(transform(np.random.default_rng(0).normal(size=(8, 4000))))
+    labels, options = [0, 1] * 4, {"layers": (4,), "epochs": 1}
+    with pytest.raises(GenreRayError, match="give the settings"):
+        genre_ray.TrackClassifier(options=options).fit(frames, labels)
+    told = genre_ray.TrackClassifier(options=options, extraction=genre_ray.Extraction(**shape))
+    bands = told.fit(frames, labels).classifier_.tensors["bands"]
+    assert bands == sum(column.order == 1 for column in transform.columns)

@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
+from sklearn.model_selection import StratifiedGroupKFold
 
 from genre_ray import GenreRayError, Splitting
 from genre_ray.evaluation.metrics import Outcome, accuracy_interval, paired_difference, score
 from genre_ray.evaluation.splits import labelled
+from genre_ray.models.folds import deal
 
 
 def tracks(count=60, **columns):
@@ -51,6 +53,17 @@ def test_random_folds_are_stratified_and_seeded():
     tests = [data.folds()[0].test.tolist() for data in (first, again, other)]
     assert tests[0] == tests[1] != tests[2]
     assert "no artist is known" in first.notes[0]
+
+
+@given(st.integers(0, 1000), st.integers(2, 10), st.integers(2, 12), st.booleans())
+def test_artists_are_dealt_as_scikit_learn_deals_them(seed, count, classes, one_genre_each):
+    random = np.random.default_rng(seed)
+    artists = random.integers(150, size=400)
+    labels = artists % classes if one_genre_each else random.integers(classes, size=400)
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    fold = deal(labels, artists, count, seed)
+    for number, (_, held) in enumerate(splitter.split(labels, labels, artists)):
+        np.testing.assert_array_equal(np.flatnonzero(fold == number), held)
 
 
 def test_a_tiny_set_gets_fewer_folds_by_default():

@@ -3,6 +3,7 @@ import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from operator import length_hint
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from genre_ray import GenreRayError, load_audio, storage
 from genre_ray.storage import outputs
+from genre_ray.storage.reading_ahead import read_ahead
 from genre_ray.storage.s3 import S3Store
 from tests.processes import genre_ray
 from tests.s3_server import SECRET
@@ -56,6 +58,19 @@ def test_reads_give_the_bytes_at_any_position(place, size):
             assert file.seek(0, io.SEEK_END) == size
 
     check()
+
+
+def test_reading_ahead_overlaps_keeps_the_order_and_is_bounded():
+    together, names = threading.Barrier(3, timeout=30), iter(range(9))
+
+    def read(name):
+        together.wait()
+        return -name
+
+    contents = read_ahead(read, names, 3)
+    assert next(contents) == 0
+    assert length_hint(names) == 5
+    assert list(contents) == [-name for name in range(1, 9)]
 
 
 @pytest.mark.slow

@@ -102,16 +102,26 @@ def _reproduce(terminal: Terminal, own: arguments.Reproduce, *settings: Settings
 
 
 def _predict(terminal: Terminal, own: arguments.Predict, resources: Resources) -> None:
+    _start_decoder()
     from genre_ray.cli.listening import predict_command
 
     predict_command(terminal, own, resources)
 
 
 def _embed(terminal: Terminal, own: arguments.Embed, resources: Resources) -> None:
+    _start_decoder()
     from genre_ray.cli.listening import require_any_result
     from genre_ray.stages.prediction import embed
 
     require_any_result(embed(**dict(own), resources=resources))
+
+
+def _start_decoder() -> None:
+    """So that it starts up while this process imports torch."""
+    from genre_ray.corpus.decoder import idle_decoder
+
+    with idle_decoder() as decoder:
+        decoder.start()
 
 
 def _inspect(terminal: Terminal, own: arguments.Inspect) -> None:
@@ -121,12 +131,12 @@ def _inspect(terminal: Terminal, own: arguments.Inspect) -> None:
 
 
 def _head(terminal: Terminal, own: arguments.Head) -> None:
-    from genre_ray.stages.cluster import local_head
+    from genre_ray.stages.cluster import LOOPBACK_SWITCH, local_head
 
     with local_head(own.port) as address, suppress(KeyboardInterrupt):
         terminal.print("Ray is up until you press Ctrl-C. To use it from another shell:")
         terminal.print(f"export RAY_API_SERVER_ADDRESS=http://127.0.0.1:{own.port}")
-        terminal.print(f"export RAY_ADDRESS={address} RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0")
+        terminal.print(f"export RAY_ADDRESS={address} {LOOPBACK_SWITCH}=0")
         threading.Event().wait()
 
 

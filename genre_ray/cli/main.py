@@ -1,5 +1,7 @@
 """The `genre-ray` command."""
 
+import atexit
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
@@ -13,6 +15,9 @@ from genre_ray.cli.terminal import printable, quiet_terminal
 from genre_ray.errors import GenreRayError
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = (
+    100_000  # at Python's 700, imports and big tables spend a fifth on it
+)
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -20,6 +25,8 @@ def main(words: Sequence[str] | None = None) -> int:
     if not words or words[0] in ("-h", "--help", "--version"):
         print(__version__ if words and words[0] == "--version" else _overview())
         return 0
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or leaving would sweep all of torch's objects first
     try:
         _execute(words[0], words[1:])
     except KeyboardInterrupt:

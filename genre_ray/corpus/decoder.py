@@ -4,9 +4,9 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -46,6 +46,7 @@ class Decoder:
 
     def start(self) -> subprocess.Popen[bytes]:
         if self._child is None:
+            self._aws_variables = _aws_variables()
             self._pipe, theirs = Pipe()
             with theirs:
                 self._child = subprocess.Popen(
@@ -55,6 +56,11 @@ class Decoder:
                     env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 )
         return self._child
+
+    def refresh(self) -> None:
+        """Drop a child that is busy with work now unwanted, or whose S3 settings are stale."""
+        if self._child and (self._begun or self._aws_variables != _aws_variables()):
+            self.close()
 
     def close(self) -> None:
         if self._child is not None:
@@ -105,6 +111,29 @@ class Decoder:
                 raise EOFError
             unfilled = unfilled[count:]
         return waveform
+
+
+def _aws_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+
+
+_idle: list[Decoder] = []
+os.register_at_fork(after_in_child=_idle.clear)  # two processes must not share a pipe
+
+
+@contextmanager
+def idle_decoder() -> Iterator[Decoder]:
+    """A decoder for the caller alone. It is kept for the next, who is spared its start."""
+    try:
+        decoder = _idle.pop()
+    except IndexError:
+        decoder = Decoder()
+    decoder.refresh()
+    try:
+        yield decoder
+    finally:
+        decoder.refresh()
+        _idle.append(decoder)
 
 
 class _Opener:

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from genre_ray import __version__, storage
 from genre_ray.corpus import tables
-from genre_ray.evaluation import plots
 from genre_ray.evaluation.metrics import Outcome
 from genre_ray.evaluation.splits import Labelled
 
@@ -53,6 +52,8 @@ def write_json(content: dict[str, Any], uri: str) -> None:
 def write_results(
     root: str, metrics: dict[str, Any], data: Labelled, outcome: Outcome, failures: pa.Table
 ) -> None:
+    from genre_ray.evaluation import plots  # matplotlib is slow to import
+
     versions = {"genre-ray": __version__, "python": platform.python_version()}
     metrics = metrics | {"versions": versions | {name: version(name) for name in _LIBRARIES}}
     predictions = _predictions(data, outcome)

@@ -41,15 +41,19 @@ def extractor(settings: Extraction, device: str = "cpu") -> Extractor:
     return Extractor(scatter, scattering.hop)
 
 
+def column_orders(settings: Extraction) -> list[int]:
+    """Each column's order of scattering. Other features have none."""
+    if settings.features == "scattering":
+        return [column.order for column in Scattering(q=settings.q, window=settings.window).columns]
+    if settings.features == "kymatio":
+        hop = settings.window // 2  # the shortest transform is far the quickest to build
+        return _kymatio_transform(settings.q, hop, hop, "cpu").meta()["order"].tolist()
+    return []
+
+
 def first_order_bands(settings: Extraction) -> int:
     """How many columns after column 0 are first-order scattering."""
-    if settings.features == "scattering":
-        columns = Scattering(q=settings.q, window=settings.window).columns
-        return sum(column.order == 1 for column in columns)
-    if settings.features == "kymatio":
-        orders = _kymatio_transform(settings.q, settings.window // 2, "cpu").meta()["order"]
-        return int((orders == 1).sum())
-    return 0
+    return column_orders(settings).count(1)
 
 
 def _spectrum(waveform: np.ndarray) -> np.ndarray:
@@ -70,8 +74,8 @@ def _mfcc(waveform: np.ndarray) -> np.ndarray:
 def _kymatio(settings: Extraction, device: str, waveform: np.ndarray) -> np.ndarray:
     """kymatio is built for one length, so other audio is mirrored or cut to fit it."""
     hop = settings.window // 2
-    transform = _kymatio_transform(settings.q, hop, device)
-    (size,) = transform.shape
+    size = max(_KYMATIO_SAMPLES, 16 * hop)
+    transform = _kymatio_transform(settings.q, hop, size, device)
     margin = 0 if len(waveform) <= size else 3
     kept = math.ceil(size / hop) if not margin else size // hop - 2 * margin
     frames = math.ceil(len(waveform) / hop)
@@ -83,11 +87,10 @@ def _kymatio(settings: Extraction, device: str, waveform: np.ndarray) -> np.ndar
     return ((values.abs() + 2**-20).log() if settings.log else values).cpu().numpy()
 
 
-@lru_cache(maxsize=1)
-def _kymatio_transform(q: tuple[int, int], hop: int, device: str) -> Any:
+@lru_cache(maxsize=2)
+def _kymatio_transform(q: tuple[int, int], hop: int, size: int, device: str) -> Any:
     with warnings.catch_warnings(action="ignore"):
         # `kymatio.torch` also imports the 3-D transform, which fails on SciPy 1.17.
         from kymatio.scattering1d.frontend.torch_frontend import ScatteringTorch1D
 
-        size = max(_KYMATIO_SAMPLES, 16 * hop)
         return ScatteringTorch1D(J=round(math.log2(hop)), shape=size, Q=q, T=hop).to(device)

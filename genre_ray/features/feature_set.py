@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import pyarrow as pa
@@ -18,6 +18,7 @@ from genre_ray.features.settings import Extraction
 from genre_ray.settings import fingerprint
 from genre_ray.storage import outputs
 from genre_ray.storage.manifests import Format
+from genre_ray.storage.reading_ahead import read_ahead
 
 FORMAT = Format("feature set", 1)
 INDEX = "index.parquet"
@@ -80,7 +81,8 @@ class FeatureSet:
         sizes = shard_sizes(self.uri)
         damaged = used - sizes.keys()
         if verify:
-            damaged |= {name for name in used if not shards.is_intact(storage.join(self.uri, name))}
+            checks = read_ahead(shards.is_intact, (storage.join(self.uri, name) for name in used))
+            damaged |= {name for name, is_intact in zip(used, checks, strict=True) if not is_intact}
         return {
             "kind": FORMAT.name,
             "settings": self.settings.model_dump(mode="json"),
@@ -106,12 +108,10 @@ def read_features(uri: storage.Uri) -> pa.Table:
     rows = found.tracks.select(["shard", "row", "frames"]).to_pylist()
     if not rows:
         raise GenreRayError(f"{uri} has no usable track")
-    loaded = {
-        name: shards.read_shard(
-            storage.join(found.uri, name), ["id", "excerpt", "frame", "features"]
-        )
-        for name in {row["shard"] for row in rows}
-    }
+    names = {row["shard"] for row in rows}
+    read = partial(shards.read_shard, columns=["id", "excerpt", "frame", "features"])
+    uris = (storage.join(found.uri, name) for name in names)
+    loaded = dict(zip(names, read_ahead(read, uris), strict=True))
     table = pa.concat_tables(loaded[row["shard"]].slice(row["row"], row["frames"]) for row in rows)
     owner = pc.index_in(table["id"], found.tracks["id"])
     for name in ("genre", "artist"):

@@ -77,7 +77,7 @@ def requests_for(catalog: pa.Table) -> dict[str, Request]:
 
 
 def decoded(requests: Sequence[Request], settings: Extraction, decoder: Decoder) -> Iterator[Track]:
-    wanted = [_to_decode(request, settings) for request in requests]
+    wanted = [to_decode(request, settings) for request in requests]
     for number, request in enumerate(requests):
         receipt = Receipt(request.key, request.id)
         upcoming = wanted[number + 1 : number + 1 + LOOK_AHEAD]
@@ -104,7 +104,7 @@ def _failed(receipt: Receipt, error: BadTrackError) -> Track:
     return Track(Receipt(receipt.key, receipt.id, error.cause, error.detail), [])
 
 
-def _to_decode(request: Request, settings: Extraction) -> Excerpt:
+def to_decode(request: Request, settings: Extraction) -> Excerpt:
     offset, duration = request.offset, request.duration
     if offset is None and (settings.whole or settings.excerpts > 1):
         offset, duration = 0, None

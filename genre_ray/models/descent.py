@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import torch
-
 from genre_ray.models.examples import Batch, Examples
 from genre_ray.models.journal import Entry, Journal, Tensors, prefixed, under
+from genre_ray.models.optimizers import Optimizer
 from genre_ray.models.team import Team, require_finite
 
 MIN_GAIN = 1e-4
@@ -24,7 +23,7 @@ class Schedule(NamedTuple):
 
 def descend(
     weights: Tensors,
-    optimizer: torch.optim.Optimizer,
+    optimizer: Optimizer,
     set_gradients: Callable[[Batch], dict[str, Any]],
     examples: Examples,
     schedule: Schedule,
@@ -42,7 +41,7 @@ def descend(
     if resumed := journal.resume():
         tensors, state = resumed
         _assign(weights, under("weights.", tensors))
-        _restore(optimizer, under("optimizer.", tensors))
+        _assign(optimizer.state, under("optimizer.", tensors))
         best = under("best.", tensors)
 
     while len(journal.history) < schedule.epochs and not 0 < schedule.patience <= state["stale"]:
@@ -68,7 +67,7 @@ def descend(
                 best = {name: weight.detach().clone() for name, weight in weights.items()}
         if journal.is_due():
             tensors = prefixed("weights.", weights) | prefixed("best.", best)
-            journal.save(tensors | prefixed("optimizer.", _flattened(optimizer)), state)
+            journal.save(tensors | prefixed("optimizer.", optimizer.state), state)
     _assign(weights, best)
     journal.finish()
 
@@ -76,14 +75,3 @@ def descend(
 def _assign(weights: Tensors, values: Tensors) -> None:
     for name, value in values.items():
         weights[name].data.copy_(value)
-
-
-def _flattened(optimizer: torch.optim.Optimizer) -> Tensors:
-    state = optimizer.state_dict()["state"]
-    return {f"{n}.{name}": v for n in state for name, v in state[n].items() if v is not None}
-
-
-def _restore(optimizer: torch.optim.Optimizer, tensors: Tensors) -> None:
-    numbers = {int(name.partition(".")[0]) for name in tensors}
-    state = {number: under(f"{number}.", tensors) for number in numbers}
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

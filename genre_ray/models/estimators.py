@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from genre_ray.corpus.audio import load_audio
 from genre_ray.errors import GenreRayError
-from genre_ray.features.extractors import extractor, first_order_bands
+from genre_ray.features.extractors import column_orders, extractor, first_order_bands
 from genre_ray.features.settings import Extraction, FeatureKind
 from genre_ray.models.classifier import Lesson, mean_and_deviation
 from genre_ray.models.folds import held_out
@@ -58,7 +58,10 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
 
 
 class TrackClassifier(ClassifierMixin, BaseEstimator):
-    """Any method, on one (frames, width) array a track. `options` are fields of `Training`."""
+    """Any method, on one (frames, width) array a track. `options` are fields of `Training`.
+
+    `extraction` says how the frames were made, if not with the default `q` and `window`.
+    """
 
     def __init__(
         self,
@@ -66,8 +69,10 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
         *,
         encoder: str | None = None,
         options: dict[str, Any] | None = None,
+        extraction: Extraction | None = None,
     ) -> None:
         self.method, self.encoder, self.options = method, encoder, options
+        self.extraction = extraction
 
     def fit(self, X: Sequence[np.ndarray], y: Any, groups: Any = None) -> Self:
         check_consistent_length(X, y, groups)
@@ -80,14 +85,13 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
         stored = SavedEncoder.load(self.encoder) if self.encoder else None
         if stored:
             stored.check_suits(settings)
-        is_default_kymatio = not stored and tracks.width == 1286
-        extraction = Extraction(features="kymatio" if is_default_kymatio else "scattering")
+        extraction = stored.extraction if stored else self.extraction
         lesson = Lesson(
             tracks,
             held_out(labels, numbers, seed=settings.seed),
             numbers,
             len(self.classes_),
-            first_order_bands(stored.extraction if stored else extraction),
+            _bands(tracks.width, extraction) if self.method == "texture-net" else 0,
             settings,
             stored.encoder if stored else None,
         )
@@ -104,3 +108,13 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Sequence[np.ndarray]) -> np.ndarray:
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+
+def _bands(width: int, extraction: Extraction | None) -> int:
+    for settings in [extraction] if extraction else [Extraction(), Extraction(features="kymatio")]:
+        if len(column_orders(settings)) == width:
+            return first_order_bands(settings)
+    raise GenreRayError(
+        f"frames of {width} columns are not the scattering that was expected: give the settings"
+        " that made them, as in TrackClassifier(extraction=Extraction(q=(12, 2)))"
+    )

@@ -4,7 +4,7 @@ Blocks are dealt out to the workers. Batches are drawn over all blocks from one 
 worker takes the rows that it holds, so the number of workers changes no batch.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -118,9 +118,10 @@ class Examples:
         """This worker's rows, in pieces that suit the device: the CPU's cache, or a GPU's size."""
         on_cpu = self._team.device == "cpu"
         together = 1 if on_cpu else 16
+        blocks = self._values(self._own)
         for first in range(0, len(self._own), together):
             group = self._own[first : first + together]
-            values = self._block(group[0]) if on_cpu else torch.cat([self._block(b) for b in group])
+            values = next(blocks) if on_cpu else torch.cat([next(blocks) for _ in group])
             labels = np.concatenate([self._labels[number] for number in group])
             rows = _CPU_CHUNK_ROWS if on_cpu else 16 * _CPU_CHUNK_ROWS
             for start in range(0, len(values), rows):
@@ -164,15 +165,18 @@ class Examples:
             none = self._prepare(torch.empty(0, self.width, device=self._team.device))
             self._window = none.new_empty(rows + rows // 8, none.shape[1])
         start = 0
-        for block in map(self._block, numbers):
+        for block in self._values(numbers):
             self._window[start : start + len(block)] = block
             start += len(block)
         return self._window[:rows]
 
-    def _block(self, number: int) -> torch.Tensor:
-        if number in self._resident:
-            return self._resident[number]
-        made = np.concatenate([self._view(f) for f in self._tracks.load(self._blocks[number])])
+    def _values(self, numbers: Sequence[int]) -> Iterator[torch.Tensor]:
+        resident = self._resident.copy()  # which another pass could add to meanwhile
+        loading = self._tracks.load([self._blocks[n] for n in numbers if n not in resident])
+        return (resident[n] if n in resident else self._made(n, next(loading)) for n in numbers)
+
+    def _made(self, number: int, tracks: list[np.ndarray]) -> torch.Tensor:
+        made = np.concatenate([self._view(frames) for frames in tracks])
         values = self._prepare(torch.from_numpy(made).to(self._team.device))
         if values.nbytes <= self.spare_bytes:
             self._resident[number] = values

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 import numpy as np
 
 from genre_ray import storage
+from genre_ray.storage.reading_ahead import MOST_AHEAD, read_ahead
 
 if TYPE_CHECKING:
     from genre_ray.features.feature_set import FeatureSet
@@ -16,6 +17,7 @@ T = TypeVar("T")
 Source = np.ndarray | Callable[[], np.ndarray]
 
 _TRACKS_PER_BLOCK = 32
+_BYTES_AHEAD = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,23 @@ class TrackFrames:
         order = np.lexsort((self.row, self.block))
         return np.split(order, np.flatnonzero(np.diff(self.block[order])) + 1) if len(self) else []
 
-    def load(self, positions: np.ndarray) -> list[np.ndarray]:
-        """The frames of some tracks of one block."""
+    def load(self, blocks: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
+        """The frames of the tracks at each entry's positions, which must lie in one block."""
+        if not blocks or isinstance(self.sources[0], np.ndarray):
+            return map(self._load, blocks)
+        block_bytes = 4 * self.width * int(self.lengths.mean()) * _TRACKS_PER_BLOCK
+        return read_ahead(self._load, blocks, min(MOST_AHEAD, 1 + _BYTES_AHEAD // block_bytes))
+
+    def _load(self, positions: np.ndarray) -> list[np.ndarray]:
         source = self.sources[self.block[positions[0]]]
         frames = source if isinstance(source, np.ndarray) else source()
         return [frames[self.row[i] : self.row[i] + self.lengths[i]] for i in positions]
 
     def each(self) -> Iterator[tuple[int, np.ndarray]]:
         """Every track's position and frames, in the order that reads each block once."""
-        for positions in self.blocks():
-            yield from zip(positions.tolist(), self.load(positions), strict=True)
+        blocks = self.blocks()
+        for positions, frames in zip(blocks, self.load(blocks), strict=True):
+            yield from zip(positions.tolist(), frames, strict=True)
 
     def mapped(self, function: Callable[[np.ndarray], T]) -> list[T]:
         results = {position: function(frames) for position, frames in self.each()}

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import pyarrow as pa
 from genre_ray import storage
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.corpus.audio import load_audio
-from genre_ray.corpus.decoder import Decoder
+from genre_ray.corpus.decoder import idle_decoder
 from genre_ray.corpus.sources import read_catalogs
 from genre_ray.errors import GenreRayError
 from genre_ray.features.extractors import extractor
@@ -123,7 +122,7 @@ def load_model(uri: storage.Uri) -> Model:
 def tracks_of(catalog: pa.Table, extraction: Extraction) -> Iterator[Track]:
     """Every row's frames, or its failure, computed in this process."""
     requests = requests_for(catalog)
-    with closing(Decoder()) as decoder:
+    with idle_decoder() as decoder:
         found = transformed(decoded([*requests.values()], extraction, decoder), extraction, "cpu")
         for name in catalog["id"].to_pylist():
             missing = Track(Receipt("", name, "missing", "no such file"), [])

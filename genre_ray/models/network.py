@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from genre_ray.models.classifier import Lesson, Verdict, majority
 from genre_ray.models.descent import Schedule, descend
 from genre_ray.models.examples import Batch, Examples, Neighbours, Scaler, View
 from genre_ray.models.journal import Entry, Tensors
+from genre_ray.models.optimizers import Optimizer, Sgd
 
 Drop = Callable[[torch.Tensor], torch.Tensor]
 
@@ -38,11 +39,11 @@ class FrameNetwork:
         weights |= dense("output", lesson.classes, stack_width(weights), generator)
         weights = trainable(weights, lesson.team.device)
         network = cls(weights | scaler._asdict())
-        optimizer = torch.optim.SGD(
-            decay_groups(weights, settings.value("decay")),
-            lr=settings.value("rate"),
+        optimizer = Sgd(
+            weights.values(),
+            rate=settings.value("rate"),
+            decay=settings.value("decay"),
             momentum=settings.value("momentum"),
-            fused=True,
         )
         supervise(lesson, network.logits, weights, optimizer, training, validation)
         return cls({name: tensor.detach().cpu() for name, tensor in network.tensors.items()})
@@ -133,18 +134,11 @@ def trainable(weights: Tensors, device: str) -> Tensors:
     return {name: value.to(device, copy=True).requires_grad_() for name, value in weights.items()}
 
 
-def decay_groups(weights: Tensors, decay: float) -> list[dict[str, Any]]:
-    return [
-        {"params": [w for w in weights.values() if w.ndim == 2], "weight_decay": decay},
-        {"params": [w for w in weights.values() if w.ndim == 1], "weight_decay": 0.0},
-    ]
-
-
 def supervise(
     lesson: Lesson,
     logits: Callable[[torch.Tensor, Drop], torch.Tensor],
     weights: Tensors,
-    optimizer: torch.optim.Optimizer,
+    optimizer: Optimizer,
     training: Examples,
     validation: Examples | None,
     class_weights: torch.Tensor | None = None,

@@ -75,6 +75,7 @@ class Method(NamedTuple):
     features: tuple[FeatureKind, ...]  # the kinds that it takes; the first is its default
     takes_encoder: bool
     defaults: dict[str, Any]  # the options that apply to it
+    quick_tracks: int = 0  # it learns from this many, summed over folds, while Ray would start
 
     @property
     def has_network(self) -> bool:
@@ -100,8 +101,8 @@ METHODS: dict[MethodName, Method] = {
     "fft-dnn": Method(("spectrum",), False, _KAR),
     "dnn-forest": Method(("spectrum",), False, _KAR),
     "hmm-forest": Method(("mfcc",), False, {}),
-    "scattering-svm": Method(_SCATTERINGS, False, {}),
-    "mfcc-svm": Method(("mfcc",), False, {}),
+    "scattering-svm": Method(_SCATTERINGS, False, {}, quick_tracks=10_000),
+    "mfcc-svm": Method(("mfcc",), False, {}, quick_tracks=10_000),
 }
 
 

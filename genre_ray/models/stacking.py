@@ -19,6 +19,7 @@ from genre_ray.models.examples import Batch, Examples, Neighbours, Scaler
 from genre_ray.models.frames import TrackFrames
 from genre_ray.models.journal import Entry, Journal, pack, unpack
 from genre_ray.models.lbfgs import Lbfgs
+from genre_ray.models.optimizers import AdamW
 from genre_ray.models.settings import Pretraining
 from genre_ray.models.team import Team, require_finite
 from genre_ray.settings import fingerprint
@@ -176,7 +177,7 @@ def _by_adam(
         on_step(epoch, flat)
         return {}
 
-    optimizer = torch.optim.Adam([flat], lr=_ADAM_RATE, fused=True)
+    optimizer = AdamW([flat], rate=_ADAM_RATE)
     schedule = Schedule(settings.passes, settings.pass_batch, settings.seed)
     descend({"flat": flat}, optimizer, set_gradients, examples, schedule, team, journal, assess)
     return flat.detach()

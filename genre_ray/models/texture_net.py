@@ -13,7 +13,6 @@ from genre_ray.models.journal import Tensors, prefixed, under
 from genre_ray.models.network import (
     Drop,
     context_of,
-    decay_groups,
     dense,
     examples_of,
     keep_all,
@@ -25,6 +24,7 @@ from genre_ray.models.network import (
     through_stack,
     trainable,
 )
+from genre_ray.models.optimizers import AdamW
 from genre_ray.models.svm import fit_svm, svm_logits
 from genre_ray.models.texture import emphasis, texture
 
@@ -120,8 +120,8 @@ class TextureNet:
         weights = trainable(weights, device)
         shape = {"bands": torch.tensor(view.bands), "context": torch.tensor(view.context)}
         network = cls(weights | scaler._asdict() | shape)
-        optimizer = torch.optim.AdamW(
-            decay_groups(weights, settings.value("decay")), lr=settings.value("rate"), fused=True
+        optimizer = AdamW(
+            weights.values(), rate=settings.value("rate"), decay=settings.value("decay")
         )
         supervise(
             lesson, network._logits, weights, optimizer, training, validation, by_class.to(device)

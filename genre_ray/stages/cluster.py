@@ -22,14 +22,16 @@ from genre_ray import storage
 from genre_ray.errors import GenreRayError
 from genre_ray.stages.settings import Resources
 
+LOOPBACK_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # at 0, no port leaves loopback, on Linux too
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every port on loopback, on Linux too
+    LOOPBACK_SWITCH: "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working directory
 }
 MOST_THREADS = 16  # products of our size gain nothing from more
 
 _scopes: list[ExitStack] = []
+_private_scopes: list[ExitStack] = []  # the one, if any, that holds a Ray which we started
 
 
 class Capacity(NamedTuple):
@@ -45,10 +47,8 @@ class Capacity(NamedTuple):
         sizes = range(max(self.node_cpus), 0, -1)
         return next((n for n in sizes if sum(cpus // n for cpus in self.node_cpus) >= count), 1)
 
-    def task_claim(
-        self, count: int, resources: Resources, *, may_use_gpu: bool = True
-    ) -> dict[str, float]:
-        if self.gpus and may_use_gpu:
+    def task_claim(self, count: int, resources: Resources) -> dict[str, float]:
+        if self.gpus:
             return {"CPU": 1, "GPU": math.floor(1e4 / resources.tasks_per_gpu) / 1e4}
         return {"CPU": min(MOST_THREADS, self.cpus_each(count)), "GPU": 0}
 
@@ -64,8 +64,17 @@ def ray_scope() -> Iterator[None]:
             _scopes.pop()
 
 
+def is_given() -> bool:
+    """Whether the user has a Ray for us. If not, small jobs are spared the start of one."""
+    return bool(os.environ.get("RAY_ADDRESS")) or (_is_connected() and not _private_scopes)
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 def connect() -> None:
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if _is_connected():
         return
     address = os.environ.get("RAY_ADDRESS")  # Ray sets it inside a submitted job
     if not address:
@@ -92,6 +101,8 @@ def local_head(port: int) -> Iterator[str]:
 
 
 def _start_private(**options: Any) -> str:
+    _private_scopes.append(_scopes[0])
+    _scopes[0].callback(_private_scopes.clear)
     _scopes[0].enter_context(environment(_PRIVATE))
     home = _scopes[0].enter_context(tempfile.TemporaryDirectory(prefix="genre-ray-"))
     with environment({"HOME": _home_without_probes(Path(home))}):
@@ -142,6 +153,8 @@ def check_durable(uri: storage.Uri) -> str:
 
 def check_shared(*uris: str) -> None:
     """Refuse files that some node cannot read: a disk it lacks, or S3 without credentials."""
+    if not is_given():
+        return
     connect()
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy

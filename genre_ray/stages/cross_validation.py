@@ -1,13 +1,12 @@
 """The evaluate stage: cross-validation, one Ray task a fold."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from genre_ray import progress, storage
+from genre_ray import storage
 from genre_ray.evaluation import metrics, report
 from genre_ray.evaluation.metrics import Outcome
 from genre_ray.evaluation.settings import Splitting
@@ -17,10 +16,10 @@ from genre_ray.features.settings import Extraction
 from genre_ray.models.saved_encoder import SavedEncoder
 from genre_ray.models.settings import METHODS, MethodName, Pretraining, Training
 from genre_ray.stages import cluster
-from genre_ray.stages.fitting import Fit, Start, fits_for, outcome_of
+from genre_ray.stages.fitting import Start, fits_for, outcome_of, settings_in_use
+from genre_ray.stages.fold_tasks import run_folds
 from genre_ray.stages.inputs import gather, without_labelled
 from genre_ray.stages.settings import Resources
-from genre_ray.stages.workers import alone, mailbox
 from genre_ray.stages.workspace import Workspace
 
 
@@ -91,7 +90,7 @@ def cross_validate(
     fits = fits_for(features, data, folds, starts, training, space)
     if pending := [fit for fit in fits if not storage.is_file(fit.result_uri)]:
         space.check_shared(FORMAT.uri(features.uri))
-        _in_parallel(pending, f"Cross-validating {training.method}", space.resources)
+        run_folds(pending, f"Cross-validating {training.method}", space.resources)
     return outcome_of(fits, data, folds)
 
 
@@ -125,9 +124,6 @@ def summarise(
             f" labels. That can overstate accuracy.{rest}"
         )
     recipe = start.settings if isinstance(start, SavedEncoder) else start
-    in_use = training.in_full()
-    if recipe:
-        in_use |= {"layers": training.layers or recipe.layers, "context": recipe.context}
     return {
         "method": training.method,
         "label": training.label,
@@ -141,36 +137,8 @@ def summarise(
         "comparison": [],
         "settings": {
             "features": features.settings.model_dump(mode="json"),
-            "training": in_use,
+            "training": settings_in_use(training, recipe),
             "pretraining": recipe and recipe.model_dump(mode="json"),
             "splitting": data.splitting.model_dump(mode="json"),
         },
     }
-
-
-def _in_parallel(fits: list[Fit], task: str, resources: Resources) -> None:
-    import ray
-
-    has_network = METHODS[fits[0].lesson.settings.method].has_network
-    claim = cluster.capacity(resources).task_claim(len(fits), resources, may_use_gpu=has_network)
-    run_fold = ray.remote(_run_fold).options(num_cpus=claim["CPU"], num_gpus=claim["GPU"])
-    progress.advance(task, 0, len(fits))
-    # A lone fold has no neighbours to count, so it reports its epochs.
-    with mailbox() if len(fits) == 1 else nullcontext() as box:
-        running = [run_fold.remote(fit, int(claim["CPU"]), box and (box, task)) for fit in fits]
-        try:
-            while running:
-                finished, running = ray.wait(running)
-                ray.get(finished)
-                if not box:
-                    progress.advance(task, len(fits) - len(running), len(fits))
-        except BaseException as error:
-            for unfinished in running:
-                ray.cancel(unfinished)
-            raise cluster.user_error(error) from None
-    progress.advance(task, len(fits), len(fits))
-
-
-def _run_fold(fit: Fit, threads: int, reporting: tuple[Any, str] | None) -> None:
-    with progress.listening(reporting[0].post.remote) if reporting else nullcontext():
-        fit.train_and_test(alone(fit.space.resources, threads), reporting[1] if reporting else "")

@@ -16,7 +16,7 @@ from genre_ray.models.saved_encoder import SavedEncoder
 from genre_ray.models.settings import METHODS, Pretraining, Training
 from genre_ray.models.team import Team
 from genre_ray.stages import cluster
-from genre_ray.stages.fitting import fits_for, outcome_of
+from genre_ray.stages.fitting import fits_for, outcome_of, settings_in_use
 from genre_ray.stages.inputs import gather
 from genre_ray.stages.settings import Resources
 from genre_ray.stages.workers import on_workers
@@ -76,7 +76,7 @@ def final_model(
 
     resources = space.resources
     if not METHODS[training.method].has_network:
-        resources = resources.model_copy(update={"workers": 1, "device": "cpu"})
+        resources = resources.model_copy(update={"workers": None, "device": "cpu"})
     space.check_shared(FORMAT.uri(features.uri))
     tensors, history = on_workers(work, resources, cache=space.cache)
     storage.delete(final.checkpoint_uri)
@@ -87,8 +87,7 @@ def final_model(
         scores = metrics.score(outcome_of(trials, data, folds[1:]), data.classes)
         scores["split_description"] = f"a 90/10 hold-out{by}"
     record = {
-        "training": training.in_full()
-        | ({"layers": encoder.encoder.sizes} if encoder and not training.layers else {}),
+        "training": settings_in_use(training, encoder.settings if encoder else None),
         "pretraining": encoder and encoder.settings.model_dump(mode="json"),
         "trained_on": {
             "features": features.uri,

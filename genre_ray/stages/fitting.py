@@ -110,6 +110,12 @@ def fits_for(
     return fits
 
 
+def settings_in_use(training: Training, recipe: Pretraining | None) -> dict[str, Any]:
+    """Every training setting, with the shape that pre-training gave the network."""
+    shape = recipe and {"layers": training.layers or recipe.layers, "context": recipe.context}
+    return training.in_full() | (shape or {})
+
+
 def labelled_frames(features: FeatureSet, data: Labelled) -> TrackFrames:
     position = {name: number for number, name in enumerate(features.tracks["id"].to_pylist())}
     chosen = np.array([position[name] for name in data.tracks["id"].to_pylist()])

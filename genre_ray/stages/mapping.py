@@ -3,24 +3,27 @@
 import logging
 import pickle
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import pyarrow as pa
 
 from genre_ray import progress
 from genre_ray.corpus.catalog import Row
-from genre_ray.corpus.decoder import Decoder
+from genre_ray.corpus.decoder import idle_decoder
 from genre_ray.features import shards
 from genre_ray.features.plan import Plan
 from genre_ray.features.settings import Extraction
-from genre_ray.features.tracks import Request, Track, decoded, transformed
+from genre_ray.features.tracks import Request, Track, decoded, to_decode, transformed
 from genre_ray.stages import cluster
 from genre_ray.stages.settings import Resources
 from genre_ray.storage import outputs
 
+IN_PROCESS_TRACKS = 200
+"""Up to here, starting Ray costs more than it saves."""
+
+_FEW_BYTES_PER_SECOND = 16_000  # to guess a whole song's length from its size
 # Ray's default is to retry a dead worker's task for ever.
 _TASK_RETRIES = 10
 _SCATTERERS_PER_GPU = 4  # each also serialises and uploads, which leaves its GPU idle
@@ -33,11 +36,13 @@ class ShardJob:
     refine: Callable[[Track], Track] | None = None  # such as a model: frames -> probabilities
 
     def run(self, requests: list[Request]) -> list[Row]:
-        _decoder().start()  # it starts up while this process imports torch
-        return self.finish(decoded(requests, self.settings, _decoder()))
+        with idle_decoder() as decoder:
+            decoder.start()  # it starts up while this process imports torch
+            return self.finish(decoded(requests, self.settings, decoder))
 
     def decode_all(self, requests: list[Request]) -> list[Track]:
-        return list(decoded(requests, self.settings, _decoder()))
+        with idle_decoder() as decoder:
+            return list(decoded(requests, self.settings, decoder))
 
     def finish(self, tracks: Iterable[Track], device: str = "cpu") -> list[Row]:
         results = transformed(tracks, self.settings, device)
@@ -48,13 +53,39 @@ def carry_out(plan: Plan, job: ShardJob, resources: Resources, task: str) -> Non
     """Write the shards that `plan` lacks, and record their receipts in it."""
     if not plan.pending:
         return
-    progress.advance(task, 0, len(plan.pending))
-    cluster.check_shared(outputs.marker_of(job.root), plan.pending[0].location)
+    done = 0
+    progress.advance(task, done, len(plan.pending))
+    if (
+        _is_small(plan.pending, job.settings)
+        and resources.device != "gpu"
+        and not cluster.is_given()
+    ):
+        results: Iterable[list[Row]] = map(job.run, plan.batches())
+    else:
+        cluster.check_shared(outputs.marker_of(job.root), plan.pending[0].location)
+        results = _on_ray(plan.batches(), job, resources)
+    for receipts in results:
+        plan.record(receipts)
+        done += len(receipts)
+        progress.advance(task, done, len(plan.pending))
+
+
+def _is_small(requests: list[Request], settings: Extraction) -> bool:
+    """Whether one process would be done before Ray had started and caught up."""
+    if len(requests) > IN_PROCESS_TRACKS or settings.features == "kymatio":
+        return False
+    seconds = (to_decode(r, settings).duration or r.size / _FEW_BYTES_PER_SECOND for r in requests)
+    return sum(seconds) <= IN_PROCESS_TRACKS * Extraction().duration
+
+
+def _on_ray(
+    batches: list[list[Request]], job: ShardJob, resources: Resources
+) -> Iterator[list[Row]]:
+    gpus = cluster.capacity(resources).gpus
     import ray.data
 
     # Ray Data would log every plan to the console.
     logging.getLogger("ray.data").setLevel(logging.ERROR)
-    batches = plan.batches()
     dataset: Any = ray.data.from_items(
         [{"payload": pickle.dumps(batch)} for batch in batches], override_num_blocks=len(batches)
     )
@@ -62,7 +93,6 @@ def carry_out(plan: Plan, job: ShardJob, resources: Resources, task: str) -> Non
     each_block: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
     on_cpus = each_block | {"num_cpus": 1, "max_retries": _TASK_RETRIES}
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # it has no successor yet
-    gpus = cluster.capacity(resources).gpus
     if gpus and job.settings.features in ("scattering", "kymatio"):
         dataset = dataset.map_batches(_apply, fn_args=[job.decode_all], **on_cpus)
         dataset = dataset.map_batches(
@@ -76,13 +106,8 @@ def carry_out(plan: Plan, job: ShardJob, resources: Resources, task: str) -> Non
     else:
         dataset = dataset.map_batches(_apply, fn_args=[job.run], **on_cpus)
 
-    done = 0
     try:
-        for row in dataset.iter_rows():
-            receipts = pickle.loads(row["payload"])
-            plan.record(receipts)
-            done += len(receipts)
-            progress.advance(task, done, len(plan.pending))
+        yield from (pickle.loads(row["payload"]) for row in dataset.iter_rows())
     except Exception as error:
         raise cluster.user_error(error) from None
 
@@ -96,8 +121,3 @@ def _apply(block: pa.Table, function: Callable[[Any], Any]) -> pa.Table:
 class _Scatterer:
     def __call__(self, block: pa.Table, job: ShardJob) -> pa.Table:
         return _apply(block, lambda tracks: job.finish(tracks, cluster.device()))
-
-
-@cache
-def _decoder() -> Decoder:
-    return Decoder()

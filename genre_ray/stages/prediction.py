@@ -25,11 +25,8 @@ from genre_ray.models.model import FORMAT, Prediction, load_model, model_folder,
 from genre_ray.settings import fingerprint
 from genre_ray.stages import cluster
 from genre_ray.stages.extraction import report_failures
-from genre_ray.stages.mapping import ShardJob, carry_out
+from genre_ray.stages.mapping import IN_PROCESS_TRACKS, ShardJob, carry_out
 from genre_ray.stages.settings import Resources
-
-IN_PROCESS_TRACKS = 200
-"""Up to here, starting Ray costs more than it saves."""
 
 UNSURE = "unsure"
 

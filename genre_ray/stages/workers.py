@@ -4,10 +4,11 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from genre_ray import progress
 from genre_ray.errors import GenreRayError, StorageUnavailableError
+from genre_ray.memory import reuse_freed_arrays
 from genre_ray.models.team import Team
 from genre_ray.stages import cluster
 from genre_ray.stages.settings import Resources
@@ -77,11 +78,39 @@ def alone(resources: Resources, threads: int) -> Team:
     return Team(device=device, memory_gb=memory_gb)
 
 
+def stays_here(resources: Resources) -> bool:
+    """Whether this process can do all that one worker would: it is one machine, with no GPU."""
+    import torch
+
+    wants_gpu = resources.device == "gpu" or (
+        resources.device == "auto" and torch.cuda.is_available()
+    )
+    return not (cluster.is_given() or wants_gpu)
+
+
+@contextmanager
+def here(resources: Resources) -> Iterator[Team]:
+    """This process as a team of one."""
+    import joblib  # unlike torch, it heeds a container's quota
+    import torch
+
+    threads = torch.get_num_threads()
+    _tune_torch(min(threads, joblib.cpu_count(), cluster.MOST_THREADS))
+    try:
+        yield Team(memory_gb=resources.memory_gb)
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
 def on_workers(work: Callable[[Team], T | None], resources: Resources, *, cache: str) -> T:
     """Run `work` on every worker and return the leader's result.
 
     Ray Train replaces a lost worker and calls `work` again, which resumes from its own checkpoint.
     """
+    if resources.workers is None and stays_here(resources):
+        with here(resources) as team:
+            return cast(T, work(team))
     workers, claim = _layout(resources)
     import ray
     from ray.train import FailureConfig, RunConfig, ScalingConfig
@@ -146,6 +175,7 @@ def _tune_torch(threads: int) -> None:
 
     torch.set_flush_denormal(True)  # weights that decay towards zero would slow every product
     torch.set_num_threads(threads)
+    reuse_freed_arrays()
 
 
 def _layout(resources: Resources) -> tuple[int, dict[str, float]]:
