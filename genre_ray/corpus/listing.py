@@ -28,6 +28,7 @@ _ALIASES = {
 }
 _NO_VALUE = {"n/a", "#n/a", "na", "nan", "null", "none", "-", "?"}
 _MTG_GENRE = "genre---"
+_WINDOWS_DRIVE = re.compile("[A-Za-z]:/")
 
 
 def read_listing(uri: str, audio_root: str | None) -> Iterator[Row]:
@@ -83,13 +84,13 @@ def _track(cells: dict[str, str], root: str) -> Row:
 
 
 def split_list(cell: str) -> list[str]:
-    return [part.strip() for part in re.split(r"[|;]", cell) if part.strip()]
+    return [name for part in cell.replace(";", "|").split("|") if (name := part.strip())]
 
 
 def _resolve(path: str, root: str) -> str:
     if "://" in path:
         return path if path.startswith(("http://", "https://")) else storage.absolute(path)
-    if re.match("[A-Za-z]:/", path):
+    if _WINDOWS_DRIVE.match(path):
         raise ValueError(f"{path} is on a Windows drive; make paths relative to the table")
     if storage.is_s3(root) and not path.startswith("/"):
         return "s3://" + posixpath.normpath(posixpath.join(root.removeprefix("s3://"), path))

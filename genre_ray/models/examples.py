@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import torch
 
+from genre_ray.memory import reuse_freed_arrays
 from genre_ray.models.frames import TrackFrames
 from genre_ray.models.team import Team
 
@@ -100,6 +101,7 @@ class Examples:
         prepare: Callable[[torch.Tensor], torch.Tensor] = lambda values: values,
         budget_bytes: int | None = None,
     ) -> None:
+        reuse_freed_arrays()
         self._tracks, self._view, self._team, self._prepare = tracks, view, team, prepare
         self._blocks = tracks.blocks()
         counts = view.count(tracks.lengths)

@@ -22,6 +22,7 @@ from genre_ray.models import saved
 from genre_ray.models.classifier import Classifier
 from genre_ray.models.methods import classifier_of
 from genre_ray.storage.manifests import Format
+from genre_ray.threads import compute_threads
 
 FORMAT = Format("model", 1)
 
@@ -122,7 +123,7 @@ def load_model(uri: storage.Uri) -> Model:
 def tracks_of(catalog: pa.Table, extraction: Extraction) -> Iterator[Track]:
     """Every row's frames, or its failure, computed in this process."""
     requests = requests_for(catalog)
-    with idle_decoder() as decoder:
+    with idle_decoder() as decoder, compute_threads(spare=1):
         found = transformed(decoded([*requests.values()], extraction, decoder), extraction, "cpu")
         for name in catalog["id"].to_pylist():
             missing = Track(Receipt("", name, "missing", "no such file"), [])

@@ -33,6 +33,7 @@ SVM_TRACKS = 4000
 
 _SEGMENT_FRAMES = 40  # 15 s
 _SEGMENT_HOP = 10
+_SEGMENTS_AT_ONCE = 8  # bounds the memory that a long track takes
 _SAMPLED_FRAMES = 8
 _TEXTURE_UNITS = 256
 _OUTLIER = 6.0  # standard deviations; digital silence lies far beyond
@@ -48,14 +49,13 @@ class Segments:
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         length = min(len(frames), _SEGMENT_FRAMES)
         count = int(self.count(np.array(len(frames))))
-        examples = []
-        for number, start in enumerate(np.linspace(0, len(frames) - length, count).astype(int)):
-            # Overlapping segments sample different frames.
-            phase = (number % 5 + 0.5) / 5
-            centers = start + (np.arange(_SAMPLED_FRAMES) + phase) * length / _SAMPLED_FRAMES
-            sampled = Neighbours(self.context).at(frames, centers.astype(int))
-            examples.append(np.append(sampled, texture(frames[start : start + length], self.bands)))
-        return np.stack(examples)
+        starts = np.linspace(0, len(frames) - length, count).astype(int)[:, None]
+        phases = (np.arange(count)[:, None] % 5 + 0.5) / 5  # overlapping segments sample others
+        centers = starts + (np.arange(_SAMPLED_FRAMES) + phases) * length / _SAMPLED_FRAMES
+        sampled = Neighbours(self.context).at(frames, centers.astype(int).ravel())
+        batches = np.array_split(starts + np.arange(length), -(-count // _SEGMENTS_AT_ONCE))
+        textures = [texture(frames[segments], self.bands) for segments in batches]
+        return np.hstack([sampled.reshape(count, -1), np.concatenate(textures)])
 
     def count(self, frames: np.ndarray) -> np.ndarray:
         return 1 + np.maximum(frames - _SEGMENT_FRAMES, 0) // _SEGMENT_HOP

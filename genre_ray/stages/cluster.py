@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 from genre_ray import storage
 from genre_ray.errors import GenreRayError
 from genre_ray.stages.settings import Resources
+from genre_ray.threads import MOST_THREADS
 
 LOOPBACK_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # at 0, no port leaves loopback, on Linux too
 _PRIVATE = {
@@ -28,7 +29,6 @@ _PRIVATE = {
     LOOPBACK_SWITCH: "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working directory
 }
-MOST_THREADS = 16  # products of our size gain nothing from more
 
 _scopes: list[ExitStack] = []
 _private_scopes: list[ExitStack] = []  # the one, if any, that holds a Ray which we started

@@ -52,5 +52,6 @@ def _in_parallel(fits: list[Fit], task: str, resources: Resources) -> None:
 
 
 def _run_fold(fit: Fit, threads: int, reporting: tuple[Any, str] | None) -> None:
-    with progress.listening(reporting[0].post.remote) if reporting else nullcontext():
-        fit.train_and_test(alone(fit.space.resources, threads), reporting[1] if reporting else "")
+    relay = progress.listening(reporting[0].post.remote) if reporting else nullcontext()
+    with relay, alone(fit.space.resources, threads) as team:
+        fit.train_and_test(team, reporting[1] if reporting else "")

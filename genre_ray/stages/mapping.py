@@ -19,6 +19,7 @@ from genre_ray.features.tracks import Request, Track, decoded, to_decode, transf
 from genre_ray.stages import cluster
 from genre_ray.stages.settings import Resources
 from genre_ray.storage import outputs
+from genre_ray.threads import compute_threads
 
 IN_PROCESS_TRACKS = 200
 """Up to here, starting Ray costs more than it saves."""
@@ -60,7 +61,7 @@ def carry_out(plan: Plan, job: ShardJob, resources: Resources, task: str) -> Non
         and resources.device != "gpu"
         and not cluster.is_given()
     ):
-        results: Iterable[list[Row]] = map(job.run, plan.batches())
+        results = _in_process(plan.batches(), job)
     else:
         cluster.check_shared(outputs.marker_of(job.root), plan.pending[0].location)
         results = _on_ray(plan.batches(), job, resources)
@@ -76,6 +77,13 @@ def _is_small(requests: list[Request], settings: Extraction) -> bool:
         return False
     seconds = (to_decode(r, settings).duration or r.size / _FEW_BYTES_PER_SECOND for r in requests)
     return sum(seconds) <= IN_PROCESS_TRACKS * Extraction().duration
+
+
+def _in_process(batches: list[list[Request]], job: ShardJob) -> Iterator[list[Row]]:
+    for batch in batches:
+        with compute_threads(spare=1):  # for the decoder
+            receipts = job.run(batch)
+        yield receipts
 
 
 def _on_ray(

@@ -118,7 +118,7 @@ def _tune(bench: Bench, pending: list[dict[str, Any]], trials: list[Trial], fold
 def _trial(config: dict[str, Any], bench: Bench, threads: int) -> None:
     from ray import tune
 
-    team, recipe = alone(bench.space.resources, threads), bench.recipe(config["point"])
+    recipe = bench.recipe(config["point"])
 
     def report(rung: int, encoder: Encoder) -> None:
         scores = bench.probing.scores(encoder, team.device)
@@ -129,7 +129,8 @@ def _trial(config: dict[str, Any], bench: Bench, threads: int) -> None:
             report(1, encoder)
 
     try:
-        report(2, pretrain_stack(bench.tracks, recipe, team, bench.shelf, watch=watch))
+        with alone(bench.space.resources, threads) as team:
+            report(2, pretrain_stack(bench.tracks, recipe, team, bench.shelf, watch=watch))
     except Exception as error:  # Tune would not tell its callbacks the cause
         tune.report({"rung": 2, "accuracy": 0, "error": str(error) or repr(error)})
 
@@ -160,7 +161,8 @@ def _train_shared_layers(bench: Bench, recipes: list[Pretraining], claim: dict[s
 
 
 def _train_stack(bench: Bench, recipe: Pretraining, threads: int) -> None:
-    pretrain_stack(bench.tracks, recipe, alone(bench.space.resources, threads), bench.shelf)
+    with alone(bench.space.resources, threads) as team:
+        pretrain_stack(bench.tracks, recipe, team, bench.shelf)
 
 
 def _choices(search: Search) -> dict[str, list[Any]]:

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
+import torch
+
 from genre_ray import progress
 from genre_ray.errors import GenreRayError, StorageUnavailableError
-from genre_ray.memory import reuse_freed_arrays
 from genre_ray.models.team import Team
 from genre_ray.stages import cluster
 from genre_ray.stages.settings import Resources
+from genre_ray.threads import MOST_THREADS, compute_threads
 
 T = TypeVar("T")
 
@@ -67,40 +69,27 @@ def mailbox() -> Iterator[Any]:
         ray.kill(box)
 
 
-def alone(resources: Resources, threads: int) -> Team:
+@contextmanager
+def alone(resources: Resources, threads: int) -> Iterator[Team]:
     """The team of one that a plain Ray task trains with."""
-    import torch
-
-    _tune_torch(threads)
     device, memory_gb = cluster.device(), resources.memory_gb
     if device != "cpu" and not memory_gb:
         memory_gb = torch.cuda.mem_get_info()[1] / 2e9 / resources.tasks_per_gpu
-    return Team(device=device, memory_gb=memory_gb)
+    with _tuned(threads):
+        yield Team(device=device, memory_gb=memory_gb)
 
 
 def stays_here(resources: Resources) -> bool:
     """Whether this process can do all that one worker would: it is one machine, with no GPU."""
-    import torch
-
-    wants_gpu = resources.device == "gpu" or (
-        resources.device == "auto" and torch.cuda.is_available()
-    )
-    return not (cluster.is_given() or wants_gpu)
+    has_gpu = resources.device == "auto" and torch.cuda.is_available()
+    return not (cluster.is_given() or has_gpu or resources.device == "gpu")
 
 
 @contextmanager
 def here(resources: Resources) -> Iterator[Team]:
     """This process as a team of one."""
-    import joblib  # unlike torch, it heeds a container's quota
-    import torch
-
-    threads = torch.get_num_threads()
-    _tune_torch(min(threads, joblib.cpu_count(), cluster.MOST_THREADS))
-    try:
+    with _tuned(None):
         yield Team(memory_gb=resources.memory_gb)
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)
 
 
 def on_workers(work: Callable[[Team], T | None], resources: Resources, *, cache: str) -> T:
@@ -142,13 +131,11 @@ def on_workers(work: Callable[[Team], T | None], resources: Resources, *, cache:
 def _serve(work: Callable[[Team], Any], box: Any, resources: Resources, threads: int) -> None:
     import ray
     import ray.train.torch
-    import torch
 
     if ray.get(box.settle.remote()) is not None:
         return  # a restart after another worker's error, which would only happen again
     context = ray.train.get_context()
     size = context.get_world_size()
-    _tune_torch(threads)
     team = Team(
         context.get_world_rank(),
         size,
@@ -157,7 +144,7 @@ def _serve(work: Callable[[Team], Any], box: Any, resources: Resources, threads:
         resources.memory_gb,
     )
     try:
-        with progress.listening(box.post.remote):
+        with _tuned(threads), progress.listening(box.post.remote):
             result = work(team)
     except StorageUnavailableError:
         raise
@@ -170,12 +157,14 @@ def _serve(work: Callable[[Team], Any], box: Any, resources: Resources, threads:
             ray.get(box.settle.remote(result))
 
 
-def _tune_torch(threads: int) -> None:
-    import torch
-
+@contextmanager
+def _tuned(threads: int | None) -> Iterator[None]:
     torch.set_flush_denormal(True)  # weights that decay towards zero would slow every product
-    torch.set_num_threads(threads)
-    reuse_freed_arrays()
+    try:
+        with compute_threads(threads):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _layout(resources: Resources) -> tuple[int, dict[str, float]]:
@@ -196,4 +185,4 @@ def _layout(resources: Resources) -> tuple[int, dict[str, float]]:
         )
     if workers > capacity.cpus:
         return workers, {"CPU": math.floor(100 / math.ceil(workers / capacity.cpus)) / 100}
-    return workers, {"CPU": min(cluster.MOST_THREADS, capacity.cpus_each(workers))}
+    return workers, {"CPU": min(MOST_THREADS, capacity.cpus_each(workers))}
