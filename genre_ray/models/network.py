@@ -109,7 +109,10 @@ def dense(name: str, units: int, inputs: int, generator: torch.Generator) -> Ten
 
 
 def linear(tensors: Tensors, name: str, values: torch.Tensor) -> torch.Tensor:
-    return functional.linear(values, tensors[f"{name}.weight"], tensors[f"{name}.bias"])
+    weight, bias = tensors[f"{name}.weight"], tensors[f"{name}.bias"]
+    if values.ndim == 2 and len(values) < len(weight):  # threads share the long side better
+        return torch.addmm(bias[:, None], weight, values.T).T
+    return functional.linear(values, weight, bias)
 
 
 def standardised(tensors: Tensors, examples: torch.Tensor) -> torch.Tensor:

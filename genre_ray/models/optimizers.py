@@ -26,6 +26,8 @@ class Optimizer(ABC):
             if weights := self._weights[group]:
                 options = {"lr": self._rate, "weight_decay": decay, "maximize": False}
                 self._update(group, weights, fused=True, **options)
+        for weight in self._weights:
+            weight.grad = None  # the next gradient takes its memory, which is still in the cache
 
     @abstractmethod
     def _update(self, group: slice, weights: list[Any], **options: Any) -> None: ...
