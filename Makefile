@@ -27,9 +27,9 @@ lint: $(STAMP)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# `make bench SONGS=folder` times your own MP3s; without it, generated ones.
+# `make bench SONGS=folder LABELLED=source` times your own music; without them, generated music.
 bench: $(STAMP)
-	$(BIN)/python -m benchmarks.speed $${SONGS:+--songs "$$SONGS"} $(ROWS)
+	$(BIN)/python -m benchmarks.speed $${SONGS:+--songs "$$SONGS"} $${LABELLED:+--labelled "$$LABELLED"} $(ROWS)
 
 head: $(STAMP)
 	$(BIN)/genre-ray head

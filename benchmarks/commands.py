@@ -5,60 +5,25 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, cached_property
+from functools import cache
 from multiprocessing import get_context
 
 import numpy as np
+import pyarrow.parquet as pq
 import torch
 
 import genre_ray
 from benchmarks import peers
 from benchmarks.clocks import side_by_side, timed
-from benchmarks.gpu import check
+from benchmarks.distance import delayed
+from benchmarks.gpu import PAPER, check
+from benchmarks.measure import command
 from genre_ray import storage
 from genre_ray.features.shards import as_matrix
-from genre_ray.workflows.demonstration import write_music
-from genre_ray.workflows.synthetic import STYLES, compose
+from tests.processes import Head, finish, submit
 from tests.s3_server import BUCKET, S3Server
-from tests.signals import encode
 
-
-def command(*words):
-    line = [sys.executable, "-m", "genre_ray", *map(str, words)]
-    return timed(lambda: subprocess.run(line, check=True, capture_output=True))[0]
-
-
-class Inputs:
-    def __init__(self, work, folder, tracks):
-        self.work, self._folder, self.tracks = work, folder, tracks
-
-    @cached_property
-    def songs(self):
-        if self._folder:
-            return sorted(self._folder.absolute().glob("*.mp3"))
-        pieces = {s: compose(s, artist=0, piece=0, seconds=180).repeat(2) for s in STYLES}
-        return [
-            encode(self.work / f"{s}.mp3", w, 44100, "libmp3lame", quality=3)
-            for s, w in pieces.items()
-        ]
-
-    @cached_property
-    def labelled(self):
-        """400 generated tracks of 30 s, as features."""
-        table = write_music(str(self.work / "music"), artists=range(20), pieces=5, seconds=30)
-        command("extract", table, "--out", self.work / "labelled")
-        return self.work / "labelled"
-
-    def excerpts(self, count, songs=None):
-        """The songs in turn, each time at another offset near the usual one."""
-        songs = songs or self.songs
-        return [(songs[n % len(songs)], round(20 + 20 * n / count, 4)) for n in range(count)]
-
-    def table(self, count, songs=None):
-        rows = (f'"{song}",{offset}' for song, offset in self.excerpts(count, songs))
-        (self.work / "tracks.csv").write_text("\n".join(["path,offset", *rows]), encoding="utf-8")
-        return self.work / "tracks.csv"
-
+_DISTANT_SECONDS = 0.05
 
 _scattering, _kymatio = cache(genre_ray.Scattering), cache(peers.kymatio)
 
@@ -83,61 +48,98 @@ def _pool_rate(function, excerpts):
 
 def extract(inputs):
     count = inputs.tracks
-    rate = count / command("extract", inputs.table(count), "--out", inputs.work / "features")
-    reading, table = timed(lambda: genre_ray.read_features(inputs.work / "features"))
-    check("a shard", as_matrix(table.slice(0, 81)).copy(), _ours(inputs.excerpts(count)[0]), 1e-3)
-    bare = _pool_rate(_ours, inputs.excerpts(200 * os.cpu_count()))
+    words = ["extract", inputs.table(count), "--out", inputs.work / "features"]
+    rate, again = count / command(*words), command(*words)
+    print(f"extract, {count:,} MP3s: {rate:.1f} tracks/s; a rerun takes {again:.1f} s")
+    _read(inputs.work / "features", inputs.excerpts(count)[0])
+    bare = _pool_rate(_ours, inputs.excerpts(300 * os.cpu_count()))
     usual = _pool_rate(_theirs, inputs.excerpts(5 * os.cpu_count()))
-    print(f"extract, {count:,} MP3s: {rate:.1f} tracks/s; read_features then takes {reading:.1f} s")
     print(f"  librosa and kymatio in a pool: {usual:.2f} tracks/s: {rate / usual:.0f}×")
     print(f"  our own functions in a bare pool: {bare:.1f} tracks/s: {rate / bare:.0%}")
-    with S3Server(inputs.work / "s3", volume_megabytes=1024):
+    with S3Server(inputs.work / "s3", volume_megabytes=1024) as server:
         uris = [f"s3://{BUCKET}/{number}.mp3" for number in range(len(inputs.songs))]
         for uri, song in zip(uris, inputs.songs, strict=True):
             storage.write(uri, song.read_bytes())
         rate = count / command("extract", inputs.table(count, uris), "--out", f"s3://{BUCKET}/out")
-    print(f"  from and to S3, served by the same cores: {rate:.1f} tracks/s: {rate / bare:.0%}")
+        print(f"  from and to S3, served by the same cores: {rate:.1f} tracks/s: {rate / bare:.0%}")
+        _read(f"s3://{BUCKET}/out", inputs.excerpts(count)[0])
+        table, fewer = inputs.table(count // 5, uris), count // 5
+        with delayed(server.port, _DISTANT_SECONDS):
+            rate = fewer / command("extract", table, "--out", f"s3://{BUCKET}/far")
+        print(f"  {fewer:,} tracks, S3 answering late: {rate:.1f} tracks/s: {rate / bare:.0%}")
+
+
+def _read(features, first_excerpt):
+    ours, table = timed(lambda: genre_ray.read_features(features))
+    check("  a shard", as_matrix(table.slice(0, 81)).copy(), _ours(first_excerpt), 1e-3)
+    del table
+    theirs = timed(lambda: pq.read_table(f"{features}/shards"))[0]
+    print(f"  read_features: {ours:.1f} s; pyarrow on the shards alone {theirs:.1f} s")
 
 
 def evaluate(inputs):
     epochs, out = 5, inputs.work / "evaluation"
     fast = command(
-        "evaluate", inputs.labelled, "--out", out, "--method", "sae-dnn", "--epochs", epochs
+        "evaluate", inputs.features, "--out", out, "--method", "sae-dnn", "--epochs", epochs
     )
-    table = genre_ray.read_features(inputs.labelled).slice(0, 320 * 81)
+    table = genre_ray.read_features(inputs.features)
     values = torch.tensor(as_matrix(table))
     values = (values - values.mean(0)) / values.std(0)
     labels = torch.from_numpy(np.unique(table["genre"].to_numpy(), return_inverse=True)[1])
-    peers.plain_network(values[:80], labels[:80], 4, 1)
-    slow = 10 * timed(lambda: peers.plain_network(values, labels, 4, epochs))[0]
-    accuracy = json.loads((out / "metrics.json").read_text())["accuracy"]
+    tenth = torch.from_numpy(np.unique(table["id"].to_numpy(), return_inverse=True)[1] % 10)
+
+    def plain_fold(number):  # like ours, it trains on eight tenths
+        training, test = (tenth - number) % 10 > 1, tenth == number
+        recipe = PAPER | {"epochs": epochs}
+        network = peers.plain_network(values[training], labels[training], recipe)
+        return (network(values[test]).argmax(1) == labels[test]).float().mean().item()
+
+    slow, right = timed(lambda: [plain_fold(number) for number in range(10)])
+    accuracy = json.loads((out / "metrics.json").read_text())["frame_accuracy"]
     print(
-        f"evaluate, 10 folds of {epochs} epochs: {fast:.0f} s ({accuracy:.0%} right);"
-        f" ten times one plain fold {slow:.0f} s: {slow / fast:.1f}×"
+        f"evaluate, 10 folds of {epochs} epochs: {fast:.0f} s, {accuracy:.0%} of frames right;"
+        f" the plain loop {slow:.0f} s, {np.mean(right):.0%}: {slow / fast:.2f}×"
     )
 
 
 def predict(inputs):
-    model = inputs.work / "model"
-    command("finetune", inputs.labelled, "--out", model, "--no-score", "--epochs", 2)
+    model, song = inputs.model, inputs.songs[0]
     ours, floor = side_by_side(
-        lambda: command("predict", model, inputs.songs[0]),
+        lambda: command("predict", model, song),
         lambda: subprocess.run([sys.executable, "-c", "import torch"], check=True),
-        rounds=3,
+        rounds=5,
     )
     print(
         f"predict, one MP3, cold: {ours:.2f} s; import torch {floor:.2f} s: {ours - floor:+.2f} s"
     )
-    count = inputs.tracks // 5
-    floor = command("extract", inputs.table(count), "--out", inputs.work / "floor")
-    for name in ("predict", "embed"):
-        ours = command(name, model, inputs.table(count), "--out", inputs.work / f"{name}.parquet")
-        print(f"{name}, {count:,} tracks: {ours:.0f} s; extract {floor:.0f} s: {ours / floor:.2f}×")
+    loaded = genre_ray.load_model(model)
+    (warm,) = side_by_side(lambda: loaded.predict(song), rounds=9)
+    print(f"  from Python, with the model loaded: {1000 * warm:.0f} ms")
+    for count in (inputs.tracks // 100, inputs.tracks // 5):
+        table = inputs.table(count)
+        floor = command("extract", table, "--out", inputs.work / f"floor-{count}")
+        for name in ("predict", "embed"):
+            ours = command(name, model, table, "--out", inputs.work / f"{name}.parquet")
+            print(
+                f"{name}, {count:,} MP3s: {ours:.1f} s; extract {floor:.1f} s: {ours / floor:.2f}×"
+            )
 
 
-def catalog(inputs):
-    for count in (80_000, 800_000):
-        rows = (f"{n % 100}/{n}.mp3,genre {n % 20},artist {n // 10}" for n in range(count))
-        (inputs.work / "big.csv").write_text("\n".join(["path,genre,artist", *rows]))
-        taken = command("catalog", inputs.work / "big.csv", "--out", inputs.work / "big.parquet")
-        print(f"catalog, {count:,} rows: {taken:.1f} s")
+def waits(inputs):
+    """Jobs so small that start-up is much of their time, by each way of starting them."""
+    brief = ["pretrain", inputs.features, "--layers", 100, "--iterations", 5]
+    jobs = {
+        "extract, 10 MP3s": ["extract", inputs.table(10)],
+        "a brief pretrain": brief,
+        "the same on Ray Train (--workers 1)": [*brief, "--workers", 1],
+        "finetune": ["finetune", inputs.features],
+        "evaluate": ["evaluate", inputs.features],
+        "evaluate scattering-svm": ["evaluate", inputs.features, "--method", "scattering-svm"],
+        "a brief sweep": ["sweep", *brief[1:]],
+    }
+    for number, (name, words) in enumerate(jobs.items()):
+        print(f"{name}: {command(*words, '--out', inputs.work / f'wait-{number}'):.1f} s")
+    with Head(inputs.work) as head:
+        words = ["--", "jobs/pretrain.py", *brief[1:], "--out", inputs.work / "submitted"]
+        taken = timed(lambda: finish(submit(*words, env=head.environment)))[0]
+    print(f"a brief pretrain by `ray job submit`: {taken:.1f} s")

@@ -51,16 +51,18 @@ def seconds(action, device, rounds=3):
     return side_by_side(lambda: (action(), synchronise()), rounds=rounds)[0]
 
 
-def random_tracks(count):
+def random_tracks(count, frames=81, width=747):
     random = np.random.default_rng(0)
     labels = np.arange(count) % 10
-    centers = 0.2 * random.standard_normal((10, 747), np.float32)
-    arrays = [centers[label] + random.standard_normal((81, 747), np.float32) for label in labels]
+    centers = 0.2 * random.standard_normal((10, width), np.float32)
+    arrays = [
+        centers[label] + random.standard_normal((frames, width), np.float32) for label in labels
+    ]
     return TrackFrames.of_arrays(arrays).labelled(labels)
 
 
-def papers_network(tracks, team, *, epochs, precision="auto"):
-    value = (PAPER | {"epochs": epochs}).get
+def papers_network(tracks, team, *, epochs, precision="auto", recipe=PAPER):
+    value = (recipe | {"epochs": epochs}).get
     settings = SimpleNamespace(value=value, seed=0, precision=precision)
     nothing_held = np.zeros(len(tracks), bool)
     return FrameNetwork.fit(Lesson(tracks, nothing_held, tracks.labels, 10, 0, settings, team=team))

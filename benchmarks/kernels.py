@@ -1,69 +1,74 @@
 """Rows of `benchmarks.speed` that time one function."""
 
-from contextlib import contextmanager
+from functools import partial
+from itertools import takewhile
 
 import av
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
-from benchmarks.clocks import side_by_side, timed
+from benchmarks.clocks import side_by_side, time_inside, timed
 from benchmarks.gpu import SPARSE, check, papers_network, pretraining, random_tracks
 from genre_ray import Scattering, load_audio
+from genre_ray.memory import reuse_freed_arrays
 from genre_ray.models.autoencoder import Data, initial_weights, sparse_objective
 from genre_ray.models.probe import C, fit_probe
+from genre_ray.models.settings import METHODS
 from genre_ray.models.team import Team
+from genre_ray.threads import compute_threads
+from tests.reference_scattering import scatter as reference
 
 
-@contextmanager
-def one_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    with threadpool_limits(1):
-        yield
-    torch.set_num_threads(threads)
-
-
-@one_thread()
+@compute_threads(1)
 @torch.inference_mode()
 def scattering(inputs):
     clip = torch.from_numpy(load_audio(inputs.songs[0], offset=30, duration=30))
     ours, theirs = Scattering(), peers.kymatio(len(clip))
-    ten, slow = side_by_side(
-        lambda: [ours(clip) for _ in range(10)], lambda: theirs(clip), rounds=5
-    )
+
+    def scatter(clips):
+        return [ours(each) for each in clips]
+
+    ten, slow = side_by_side(partial(scatter, [clip] * 10), partial(theirs, clip), rounds=5)
     fast = ten / 10
     print(
         f"scattering, 30 s: {1000 * fast:.1f} ms for {ours(clip).shape[1]} columns; kymatio"
         f" {1000 * slow:.0f} ms for {len(theirs(clip))}: {slow / fast:.0f}×"
     )
-    with torch.profiler.profile() as profile:
-        ours(clip)
-    events = profile.key_averages()
-    in_fft = sum(event.self_cpu_time_total for event in events if "_fft_" in event.key)
-    print(f"  FFTs alone: {in_fft / sum(event.self_cpu_time_total for event in events):.0%}")
-
+    check(
+        "  scattering",
+        Scattering(log=False)(clip[:16384]),
+        reference(clip[:16384].numpy())[0],
+        0.005,
+    )
     long = clip.repeat(20)
     lengths = np.random.default_rng(0).integers(10 * 22050, 60 * 22050, 200)
     for name, clips in {
         "3 s": [clip[:66150]] * 30,
+        "3 s, in a batch of 10": [clip.view(10, -1)] * 5,
         "10 min": [long],
         "200 lengths, 10 to 60 s": [long[:length] for length in lengths],
     }.items():
-        (taken,) = side_by_side(lambda clips=clips: [ours(each) for each in clips], rounds=1)
-        print(f"  {name}: {taken / sum(map(len, clips)) * len(clip) / fast:.2f}× the cost a second")
+        taken, ten = side_by_side(partial(scatter, clips), partial(scatter, [clip] * 10), rounds=3)
+        share = sum(map(torch.numel, clips)) / len(clip)
+        print(f"  {name}: {taken / share / (ten / 10):.2f}× the cost a second")
+    for name, samples in {"30 s": clip, "3 s": clip[:66150]}.items():
+        (whole,) = side_by_side(partial(ours, samples), rounds=25)
+        ffts = time_inside(partial(ours, samples), "fft", rounds=25)
+        print(f"  {name}: FFTs alone take {1000 * ffts:.1f} of {1000 * whole:.1f} ms")
 
 
-@one_thread()
+@compute_threads(1)
 def decoding(inputs):
     import librosa
 
     song = inputs.songs[0]
+    file = av.open(str(song))
+    packets = list(takewhile(lambda p: p.pts * p.time_base < 30, file.demux(audio=0)))
 
     def codec_alone():
-        with av.open(str(song)) as file:
-            next(frame for frame in file.decode(audio=0) if frame.time > 30)
+        for packet in packets:
+            packet.decode()
 
     def theirs():
         return librosa.load(song, offset=30, duration=30)[0]
@@ -80,6 +85,7 @@ def decoding(inputs):
 
 
 def gradient(_):
+    reuse_freed_arrays()  # as training does; it serves the peer too
     values, flat = torch.randn(20_000, 747), initial_weights(747, 1000, 0)
 
     def theirs():
@@ -101,15 +107,21 @@ def iteration(_):
 
 
 def epoch(_):
-    tracks = random_tracks(320)
+    _epoch("sae-dnn", random_tracks(320))
+    _epoch("fft-dnn", random_tracks(320, 1292, 513))
+
+
+def _epoch(method, tracks, epochs=3):
     values = torch.from_numpy(np.concatenate(tracks.sources))
-    labels = torch.from_numpy(tracks.labels.repeat(81))
-    fast, slow = side_by_side(
-        lambda: papers_network(tracks, Team(), epochs=2),
-        lambda: peers.plain_network(values, labels, 10, epochs=2),
-        rounds=1,
+    labels = torch.from_numpy(tracks.labels.repeat(tracks.lengths))
+    recipe = METHODS[method].defaults | {"epochs": epochs}
+    ours = partial(papers_network, tracks, Team(), epochs=epochs, recipe=recipe)
+    theirs = partial(peers.plain_network, values, labels, recipe)
+    fast, slow = np.divide(side_by_side(ours, theirs, rounds=1), epochs)
+    print(
+        f"{method} epoch: {fast:.2f} s; plain torch {slow:.2f} s: {slow / fast:.2f}×."
+        f" Products alone take {time_inside(ours, 'mm') / epochs:.2f} s"
     )
-    print(f"fine-tuning epoch: {fast / 2:.2f} s; plain torch {slow / 2:.2f} s: {slow / fast:.1f}×")
 
 
 def probe(_):

@@ -1,6 +1,7 @@
 """The time and peak memory of a whole command."""
 
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,6 +13,17 @@ class Run(NamedTuple):
     seconds: float
     peak_gb: float  # the whole process tree, Ray included, shared pages counted once
     largest_gb: float  # its largest process
+
+
+def command(*words):
+    """The seconds that `genre-ray WORDS` takes."""
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-m", "genre_ray", *map(str, words)], capture_output=True
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr.decode())
+    return time.perf_counter() - start
 
 
 def run_command(*command, gauge_seconds=2.0):

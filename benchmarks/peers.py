@@ -32,21 +32,25 @@ def autograd_objective(flat, values, settings):
     return loss.item(), torch.autograd.grad(loss, flat)[0]
 
 
-def plain_network(values, labels, classes, epochs):
-    """The paper's 747/1000/747 network and SGD, with a DataLoader."""
+def plain_network(values, labels, recipe):
+    """A sigmoid network and SGD, with a DataLoader."""
     layers = []
-    for inputs, units in pairwise([values.shape[1], 1000, 747]):
+    for inputs, units in pairwise([values.shape[1], *recipe["layers"]]):
         layers += [torch.nn.Linear(inputs, units), torch.nn.Sigmoid()]
-    network = torch.nn.Sequential(*layers, torch.nn.Linear(747, classes))
-    for layer in network[::2]:
-        torch.nn.init.xavier_uniform_(layer.weight)
-    optimizer = torch.optim.SGD(network.parameters(), lr=0.03, momentum=0.5, weight_decay=1e-4)
-    loader = torch.utils.data.DataLoader(
-        torch.utils.data.TensorDataset(values, labels), 80, shuffle=True
+        layers += [torch.nn.Dropout(recipe["dropout"])] if recipe["dropout"] else []
+    network = torch.nn.Sequential(*layers, torch.nn.Linear(units, int(labels.max()) + 1))
+    for weight in network.parameters():
+        if weight.ndim == 2:
+            torch.nn.init.xavier_uniform_(weight)
+    optimizer = torch.optim.SGD(
+        network.parameters(), recipe["rate"], recipe["momentum"], weight_decay=recipe["decay"]
     )
-    for _ in range(epochs):
+    loader = torch.utils.data.DataLoader(
+        torch.utils.data.TensorDataset(values, labels), recipe["batch"], shuffle=True
+    )
+    for _ in range(recipe["epochs"]):
         for batch, truth in loader:
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(network(batch), truth).backward()
             optimizer.step()
-    return network
+    return network.eval()

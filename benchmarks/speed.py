@@ -1,13 +1,14 @@
 """Each stage beside its peer, in one run on the same cores, with a check that they agree.
 
-python -m benchmarks.speed [ROW ...] [--songs FOLDER] [--tracks N]
+python -m benchmarks.speed [ROW ...] [--songs FOLDER] [--labelled SOURCE] [--tracks N]
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, kernels
+from benchmarks import commands, growth, kernels
+from benchmarks.inputs import Inputs
 
 ROWS = {
     "scattering": kernels.scattering,
@@ -16,10 +17,13 @@ ROWS = {
     "iteration": kernels.iteration,
     "epoch": kernels.epoch,
     "probe": kernels.probe,
-    "catalog": commands.catalog,
     "extract": commands.extract,
     "evaluate": commands.evaluate,
     "predict": commands.predict,
+    "waits": commands.waits,
+    "catalog": growth.catalog,
+    "report": growth.reporting,
+    "methods": growth.methods,
 }
 
 
@@ -27,12 +31,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=", ".join(ROWS))
     parser.add_argument("--songs", type=Path, help="full-length MP3s (default: generated ones)")
+    parser.add_argument("--labelled", help="a few hundred labelled tracks (default: generated)")
     parser.add_argument(
         "--tracks", type=int, default=10_000, help="for extract; predict gets a fifth"
     )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        inputs = commands.Inputs(Path(work), options.songs, options.tracks)
+        inputs = Inputs(Path(work), options.songs, options.labelled, options.tracks)
         for name in options.rows or ROWS:
             ROWS[name](inputs)
 
