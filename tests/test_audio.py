@@ -213,6 +213,18 @@ def test_a_decoder_is_reused_but_never_shared_or_stale(monkeypatch):
     assert child() != first
 
 
+def test_a_file_that_was_announced_in_vain_is_opened_afresh(tmp_path):
+    song, bad = (Excerpt(str(tmp_path / name), 0, None) for name in ("song.wav", "bad.wav"))
+    (tmp_path / "bad.wav").write_text("not audio")
+    soundfile.write(song.uri, chirp(1, 22050), 22050)
+    with idle_decoder() as decoder, pytest.raises(BadTrackError):
+        decoder.decode(bad, 0, [song])
+    os.unlink(song.uri)
+    soundfile.write(song.uri, chirp(2, 22050), 22050)
+    with idle_decoder() as decoder:
+        assert len(decoder.decode(song, 0).waveform) == 2 * 22050
+
+
 def test_a_decoder_that_dies_twice_on_a_file_blames_it_but_not_once(files, tmp_path):
     os.mkfifo(tmp_path / "deadly.mp3")
     spared = {process.pid for process in descendants("genre_ray.corpus.decoder")}

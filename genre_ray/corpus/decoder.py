@@ -32,6 +32,7 @@ class Decoder:
         self._timeout_seconds = timeout_seconds
         self._child: subprocess.Popen[bytes] | None = None
         self._begun: Excerpt | None = None  # sent ahead, and not yet answered
+        self._expects_more = False  # it holds files open that were announced
 
     def decode(self, excerpt: Excerpt, size: int, upcoming: Sequence[Excerpt] = ()) -> Audio:
         """The child fetches `upcoming` meanwhile, and decodes the first while the caller works."""
@@ -58,8 +59,8 @@ class Decoder:
         return self._child
 
     def refresh(self) -> None:
-        """Drop a child that is busy with work now unwanted, or whose S3 settings are stale."""
-        if self._child and (self._begun or self._aws_variables != _aws_variables()):
+        """Drop a child that has begun work that is now unwanted, or whose S3 settings are stale."""
+        if self._child and (self._expects_more or self._aws_variables != _aws_variables()):
             self.close()
 
     def close(self) -> None:
@@ -67,7 +68,7 @@ class Decoder:
             self._child.kill()
             self._child.wait()
             self._pipe.close()
-            self._child = self._begun = None
+            self._child, self._begun, self._expects_more = None, None, False
 
     def _ask(self, excerpts: list[Excerpt], timeout: float) -> Audio:
         if self._begun not in (None, excerpts[0]):
@@ -76,7 +77,7 @@ class Decoder:
         try:
             if self._begun is None:
                 self._pipe.send(excerpts)
-            self._begun = None
+            self._begun, self._expects_more = None, len(excerpts) > 1
             if not self._pipe.poll(timeout):
                 raise BadTrackError("timed_out", f"the decoder was stuck for {timeout:.0f} s")
             reply = self._pipe.recv()

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.pool import AsyncResult, ThreadPool
 from typing import TypeVar
 
 Name = TypeVar("Name")
@@ -15,14 +15,11 @@ def read_ahead(
     read: Callable[[Name], Content], names: Iterable[Name], ahead: int = MOST_AHEAD
 ) -> Iterator[Content]:
     """As `map`, with up to `ahead` further reads under way on other threads."""
-    pool = ThreadPoolExecutor(ahead)
-    reading: deque[Future[Content]] = deque()
-    try:
+    reading: deque[AsyncResult[Content]] = deque()
+    with ThreadPool(ahead) as pool:  # unlike an executor's, its threads do not hold up Ctrl-C
         for name in names:
-            reading.append(pool.submit(read, name))
+            reading.append(pool.apply_async(read, [name]))
             if len(reading) > ahead:
-                yield reading.popleft().result()
+                yield reading.popleft().get()
         while reading:
-            yield reading.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+            yield reading.popleft().get()
