@@ -141,5 +141,6 @@ def waits(inputs):
         print(f"{name}: {command(*words, '--out', inputs.work / f'wait-{number}'):.1f} s")
     with Head(inputs.work) as head:
         words = ["--", "jobs/pretrain.py", *brief[1:], "--out", inputs.work / "submitted"]
+        words += ["--cache", inputs.work / "cache"]  # the head's config file names one in S3
         taken = timed(lambda: finish(submit(*words, env=head.environment)))[0]
     print(f"a brief pretrain by `ray job submit`: {taken:.1f} s")

@@ -1,6 +1,7 @@
-"""Small jobs with no cluster given run in their own process, and give what Ray gives."""
+"""With no cluster given, small jobs run in their own process, and others on a private Ray."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -11,11 +12,23 @@ import torch
 import genre_ray
 from genre_ray.features.shards import as_matrix
 from genre_ray.models.saved_encoder import SavedEncoder
+from genre_ray.stages.cluster import LOOPBACK_SWITCH
 
 _WITHOUT_RAY = (
     "import sys; sys.modules['ray.data'] = sys.modules['ray._raylet'] = None;"
     "from genre_ray.cli.main import main; sys.exit(main())"
 )
+
+_AT_RAYS_IMPORT = """
+import os, sys
+class Watch:
+    def find_spec(self, name, *_):
+        if name == "ray":
+            os._exit(40 if os.environ.get(sys.argv[1]) == "0" else 41)
+sys.meta_path.insert(0, Watch())
+from genre_ray.cli.main import main
+main(sys.argv[2:])
+"""
 
 
 def without_ray(*words):
@@ -57,3 +70,17 @@ def test_quick_folds(features, tmp_path):
     found = json.loads((tmp_path / "here" / "metrics.json").read_text())
     assert found["confusion"] == expected["confusion"]
     assert found["log_loss"] == pytest.approx(expected["log_loss"], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "line", ["extract --features kymatio", "pretrain --workers 1", "evaluate", "sweep"]
+)
+def test_ray_is_kept_to_loopback_before_it_is_imported(music, features, tmp_path, line):
+    """Ray reads that switch on import. The command is ended there, so no Ray starts."""
+    name, *options = line.split()
+    words = [name, music if name == "extract" else features.uri, *options, "--out", tmp_path]
+    unset = {key: value for key, value in os.environ.items() if key != LOOPBACK_SWITCH}
+    done = subprocess.run(
+        [sys.executable, "-c", _AT_RAYS_IMPORT, LOOPBACK_SWITCH, *words], env=unset
+    )
+    assert done.returncode == 40

@@ -15,9 +15,7 @@ from genre_ray.cli.terminal import printable, quiet_terminal
 from genre_ray.errors import GenreRayError
 
 _INTERRUPTED = 130
-_OBJECTS_BETWEEN_COLLECTIONS = (
-    100_000  # at Python's 700, imports and big tables spend a fifth on it
-)
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 slows imports and big tables
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -32,9 +32,9 @@ def _in_turn(fits: list[Fit], task: str, resources: Resources) -> None:
 
 
 def _in_parallel(fits: list[Fit], task: str, resources: Resources) -> None:
+    claim = cluster.capacity(resources).task_claim(len(fits), resources)
     import ray
 
-    claim = cluster.capacity(resources).task_claim(len(fits), resources)
     run_fold = ray.remote(_run_fold).options(num_cpus=claim["CPU"], num_gpus=claim["GPU"])
     # A lone fold has no neighbours to count, so it reports its epochs.
     with mailbox() if len(fits) == 1 else nullcontext() as box:

@@ -56,11 +56,8 @@ def carry_out(plan: Plan, job: ShardJob, resources: Resources, task: str) -> Non
         return
     done = 0
     progress.advance(task, done, len(plan.pending))
-    if (
-        _is_small(plan.pending, job.settings)
-        and resources.device != "gpu"
-        and not cluster.is_given()
-    ):
+    wants_ray = cluster.is_given() or resources.device == "gpu"
+    if not wants_ray and _is_small(plan.pending, job.settings):
         results = _in_process(plan.batches(), job)
     else:
         cluster.check_shared(outputs.marker_of(job.root), plan.pending[0].location)
