@@ -9,6 +9,7 @@ from functools import cache
 from multiprocessing import get_context
 
 import numpy as np
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
 
@@ -19,6 +20,9 @@ from benchmarks.distance import delayed
 from benchmarks.gpu import PAPER, check
 from benchmarks.measure import command
 from genre_ray import storage
+from genre_ray.evaluation.settings import Splitting
+from genre_ray.evaluation.splits import labelled
+from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.shards import as_matrix
 from tests.processes import Head, finish, submit
 from tests.s3_server import BUCKET, S3Server
@@ -85,21 +89,24 @@ def evaluate(inputs):
     table = genre_ray.read_features(inputs.features)
     values = torch.tensor(as_matrix(table))
     values = (values - values.mean(0)) / values.std(0)
-    labels = torch.from_numpy(np.unique(table["genre"].to_numpy(), return_inverse=True)[1])
-    tenth = torch.from_numpy(np.unique(table["id"].to_numpy(), return_inverse=True)[1] % 10)
+    data = labelled(FeatureSet.open(inputs.features).tracks, "genre", Splitting())
+    track = pc.index_in(table["id"], data.tracks["id"]).fill_null(-1).to_numpy()
+    labels = torch.from_numpy(data.labels[track])
 
-    def plain_fold(number):  # like ours, it trains on eight tenths
-        training, test = (tenth - number) % 10 > 1, tenth == number
+    def plain_fold(fold):
+        training, test = np.isin(track, fold.rest[~fold.is_validation]), np.isin(track, fold.test)
         recipe = PAPER | {"epochs": epochs}
         network = peers.plain_network(values[training], labels[training], recipe)
-        return (network(values[test]).argmax(1) == labels[test]).float().mean().item()
+        return (network(values[test]).argmax(1) == labels[test]).numpy()
 
-    slow, right = timed(lambda: [plain_fold(number) for number in range(10)])
+    torch.manual_seed(0)
+    slow, right = timed(lambda: np.concatenate([plain_fold(fold) for fold in data.folds()]))
     accuracy = json.loads((out / "metrics.json").read_text())["frame_accuracy"]
     print(
-        f"evaluate, 10 folds of {epochs} epochs: {fast:.0f} s, {accuracy:.0%} of frames right;"
-        f" the plain loop {slow:.0f} s, {np.mean(right):.0%}: {slow / fast:.2f}×"
+        f"evaluate, 10 folds of {epochs} epochs: {fast:.0f} s, {accuracy:.1%} of frames right;"
+        f" the plain loop on the same folds {slow:.0f} s, {right.mean():.1%}: {slow / fast:.2f}×"
     )
+    check("  its accuracy", accuracy, right.mean(), 0.05)
 
 
 def predict(inputs):
