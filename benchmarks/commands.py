@@ -74,10 +74,14 @@ def extract(inputs):
 
 
 def _read(features, first_excerpt):
-    ours, table = timed(lambda: genre_ray.read_features(features))
-    check("  a shard", as_matrix(table.slice(0, 81)).copy(), _ours(first_excerpt), 1e-3)
-    del table
-    theirs = timed(lambda: pq.read_table(f"{features}/shards"))[0]
+    first = as_matrix(genre_ray.read_features(features).slice(0, 81)).copy()
+    check("  a shard", first, _ours(first_excerpt), 1e-3)
+    # In turns, or whichever came first would pay for the other's memory.
+    ours, theirs = side_by_side(
+        lambda: genre_ray.read_features(features),
+        lambda: pq.read_table(f"{features}/shards"),
+        rounds=3,
+    )
     print(f"  read_features: {ours:.1f} s; pyarrow on the shards alone {theirs:.1f} s")
 
 
@@ -130,6 +134,13 @@ def predict(inputs):
             print(
                 f"{name}, {count:,} MP3s: {ours:.1f} s; extract {floor:.1f} s: {ours / floor:.2f}×"
             )
+        frames = _ours(inputs.excerpts(count)[-1])
+        labels, vectors = (
+            pq.read_table(inputs.work / f"{name}.parquet") for name in ("predict", "embed")
+        )
+        best = loaded.probabilities(frames).max()
+        check("  a probability", labels["probability_1"][-1].as_py(), best, 1e-3)
+        check("  a vector", vectors["embedding"][-1].as_py(), loaded.classifier.embed(frames), 1e-3)
 
 
 def waits(inputs):

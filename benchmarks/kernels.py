@@ -122,6 +122,12 @@ def _epoch(method, tracks, epochs=3):
         f"{method} epoch: {fast:.2f} s; plain torch {slow:.2f} s: {slow / fast:.2f}×."
         f" Products alone take {time_inside(ours, 'mm') / epochs:.2f} s"
     )
+    accuracies = (_accuracy(network(values), labels) for network in (ours().logits, theirs()))
+    check("  its accuracy", *accuracies, 0.02)
+
+
+def _accuracy(scores, labels):
+    return (scores.argmax(1) == labels).float().mean().item()
 
 
 def probe(_):
@@ -138,8 +144,10 @@ def probe(_):
     fast, ours = timed(lambda: fit_probe(codes[train], labels[train], 10))
     theirs = make_pipeline(StandardScaler(), LogisticRegression(C=C))
     slow, _ = timed(lambda: theirs.fit(codes[train].numpy(), labels[train].numpy()))
-    accuracy = (ours.probabilities(codes[test]).argmax(1) == labels[test]).float().mean()
+    accuracy = _accuracy(ours.probabilities(codes[test]), labels[test])
+    expected = theirs.score(codes[test].numpy(), labels[test].numpy())
     print(
         f"probe: {fast:.2f} s, {accuracy:.1%}; scikit-learn {slow:.2f} s,"
-        f" {theirs.score(codes[test].numpy(), labels[test].numpy()):.1%}: {slow / fast:.1f}×"
+        f" {expected:.1%}: {slow / fast:.1f}×"
     )
+    check("  its accuracy", accuracy, expected, 0.01)
