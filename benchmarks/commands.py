@@ -74,15 +74,19 @@ def extract(inputs):
 
 
 def _read(features, first_excerpt):
-    first = as_matrix(genre_ray.read_features(features).slice(0, 81)).copy()
-    check("  a shard", first, _ours(first_excerpt), 1e-3)
+    cold, table = timed(lambda: genre_ray.read_features(features))
+    check("  a shard", as_matrix(table.slice(0, 81)).copy(), _ours(first_excerpt), 1e-3)
+    del table
     # In turns, or whichever came first would pay for the other's memory.
     ours, theirs = side_by_side(
         lambda: genre_ray.read_features(features),
         lambda: pq.read_table(f"{features}/shards"),
         rounds=3,
     )
-    print(f"  read_features: {ours:.1f} s; pyarrow on the shards alone {theirs:.1f} s")
+    print(
+        f"  read_features: {cold:.1f} s at first, then {ours:.1f} s;"
+        f" pyarrow on the shards alone {theirs:.1f} s"
+    )
 
 
 def evaluate(inputs):
@@ -95,7 +99,7 @@ def evaluate(inputs):
     values = (values - values.mean(0)) / values.std(0)
     data = labelled(FeatureSet.open(inputs.features).tracks, "genre", Splitting())
     track = pc.index_in(table["id"], data.tracks["id"]).fill_null(-1).to_numpy()
-    labels = torch.from_numpy(data.labels[track])
+    labels, folds = torch.from_numpy(data.labels[track]), data.folds()
 
     def plain_fold(fold):
         training, test = np.isin(track, fold.rest[~fold.is_validation]), np.isin(track, fold.test)
@@ -104,7 +108,7 @@ def evaluate(inputs):
         return (network(values[test]).argmax(1) == labels[test]).numpy()
 
     torch.manual_seed(0)
-    slow, right = timed(lambda: np.concatenate([plain_fold(fold) for fold in data.folds()]))
+    slow, right = timed(lambda: np.concatenate([plain_fold(fold) for fold in folds]))
     accuracy = json.loads((out / "metrics.json").read_text())["frame_accuracy"]
     print(
         f"evaluate, 10 folds of {epochs} epochs: {fast:.0f} s, {accuracy:.1%} of frames right;"
