@@ -1,1 +1,0 @@
-"""Autoencoders and classifiers: how each is fitted, saved and applied."""
