@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 
 import genre_ray
 from genre_ray import Pretraining, Resources, Splitting, Training
+from genre_ray.classifiers.intervals import accuracy_interval, paired_difference
 from genre_ray.corpus.listing import write_listing
-from genre_ray.evaluation.metrics import accuracy_interval, paired_difference
-from genre_ray.stages.cluster import ray_scope
+from genre_ray.execution.cluster import ray_scope
 
 SPLITS = ("random", "artist")
 SVM = {"method": "scattering-svm"}

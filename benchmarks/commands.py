@@ -99,7 +99,7 @@ def evaluate(inputs):
     values = (values - values.mean(0)) / values.std(0)
     data = labelled(FeatureSet.open(inputs.features).tracks, "genre", Splitting())
     track = pc.index_in(table["id"], data.tracks["id"]).fill_null(-1).to_numpy()
-    labels, folds = torch.from_numpy(data.labels[track]), data.folds()
+    labels, folds = torch.from_numpy(data.targets[track]), data.folds()
 
     def plain_fold(fold):
         training, test = np.isin(track, fold.rest[~fold.is_validation]), np.isin(track, fold.test)
@@ -144,7 +144,7 @@ def predict(inputs):
         )
         best = loaded.probabilities(frames).max()
         check("  a probability", labels["probability_1"][-1].as_py(), best, 1e-3)
-        check("  a vector", vectors["embedding"][-1].as_py(), loaded.classifier.embed(frames), 1e-3)
+        check("  a vector", vectors["embedding"][-1].as_py(), loaded.embedding(frames), 1e-3)
 
 
 def waits(inputs):

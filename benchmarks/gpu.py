@@ -14,14 +14,17 @@ import torch
 
 from benchmarks import peers
 from benchmarks.clocks import side_by_side
-from genre_ray.features.scattering import Scattering
-from genre_ray.models.autoencoder import Data, initial_weights, sparse_objective
-from genre_ray.models.classifier import Lesson
-from genre_ray.models.examples import Examples, Neighbours
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.lbfgs import Lbfgs
-from genre_ray.models.network import FrameNetwork
-from genre_ray.models.team import Team
+from genre_ray.classifiers.classifier import TrainingSet
+from genre_ray.classifiers.frame_network import FrameNetwork
+from genre_ray.classifiers.single_label import SingleLabel
+from genre_ray.encoders.autoencoder import Data, initial_weights, sparse_objective
+from genre_ray.features.layout import Layout
+from genre_ray.features.scattering.transform import Scattering
+from genre_ray.training.checkpoints import Checkpointer
+from genre_ray.training.examples import Examples, Neighbours
+from genre_ray.training.lbfgs import Lbfgs
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.training.workers import Workers
 from tests.reference_scattering import scatter
 
 # Stand-ins for the settings classes, which need pydantic.
@@ -36,6 +39,7 @@ PAPER = {
     "decay": 1e-4,
     "dropout": 0,
 }
+TASK = SingleLabel(list("0123456789"))
 
 
 def check(name, ours, expected, limit):
@@ -58,14 +62,19 @@ def random_tracks(count, frames=81, width=747):
     arrays = [
         centers[label] + random.standard_normal((frames, width), np.float32) for label in labels
     ]
-    return TrackFrames.of_arrays(arrays).labelled(labels)
+    return TrackFrames.of_arrays(arrays, Layout(width, 1))
 
 
-def papers_network(tracks, team, *, epochs, precision="auto", recipe=PAPER):
-    value = (recipe | {"epochs": epochs}).get
-    settings = SimpleNamespace(value=value, seed=0, precision=precision)
-    nothing_held = np.zeros(len(tracks), bool)
-    return FrameNetwork.fit(Lesson(tracks, nothing_held, tracks.labels, 10, 0, settings, team=team))
+def labels_of(tracks):
+    return np.arange(len(tracks)) % 10
+
+
+def papers_network(tracks, workers, *, epochs, precision="auto", recipe=PAPER):
+    own = {"epochs": epochs, "precision": precision, "seed": 0, "schedule": "constant"}
+    network = FrameNetwork(TASK, tracks.layout, SimpleNamespace(**recipe | own))
+    labels, nothing_held = labels_of(tracks), np.zeros(len(tracks), bool)
+    network.fit(TrainingSet(tracks, labels, nothing_held, labels, Checkpointer(workers)))
+    return network
 
 
 def product_rate(device, dtype, size=4096):
@@ -87,18 +96,18 @@ def scattering(device, clips):
 
 
 def pretraining(device, tracks, size):
-    team = Team(device=device)
-    dtype = team.dtype("auto")
-    examples = Examples(tracks, Neighbours(), team, prepare=lambda values: values.to(dtype))
+    workers = Workers(device=device)
+    dtype = workers.dtype("auto")
+    examples = Examples(tracks, Neighbours(), workers, prepare=lambda values: values.to(dtype))
     data = Data(examples.chunks, examples.count, 747, dtype)
     flat = initial_weights(747, 1000, 0).to(device)
     values = torch.from_numpy(np.concatenate(tracks.sources)).to(device)
-    gradient = sparse_objective(flat, data, SPARSE, team).gradient
+    gradient = sparse_objective(flat, data, SPARSE, workers).gradient
     check(
         f"the {dtype} gradient", gradient, peers.autograd_objective(flat, values, SPARSE)[1], 0.02
     )
     optimizer = Lbfgs(
-        lambda at: sparse_objective(at, data, SPARSE, team), {"point": flat}, noise=1e-4
+        lambda at: sparse_objective(at, data, SPARSE, workers), {"point": flat}, noise=1e-4
     )
     step = seconds(optimizer.step, device, rounds=5)
     share = 10 * examples.count * 747_000 / step / product_rate(device, dtype, size)
@@ -111,13 +120,13 @@ def pretraining(device, tracks, size):
 def fine_tuning(device, tracks):
     few = tracks.take(np.arange(10))
     ours, expected = (
-        papers_network(few, Team(device=where), epochs=2, precision=precision).tensors[
-            "output.weight"
-        ]
+        papers_network(few, Workers(device=where), epochs=2, precision=precision).output.weight
         for where, precision in ((device, "auto"), ("cpu", "float32"))
     )
     check("fine-tuning", ours, expected, 0.01)
-    epoch = seconds(lambda: papers_network(tracks, Team(device=device), epochs=1), device, rounds=1)
+    epoch = seconds(
+        lambda: papers_network(tracks, Workers(device=device), epochs=1), device, rounds=1
+    )
     print(f"  {epoch:.2f} s an epoch of {tracks.lengths.sum():,} frames")
 
 

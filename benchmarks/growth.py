@@ -8,9 +8,10 @@ import pyarrow as pa
 from benchmarks.clocks import timed
 from benchmarks.measure import command
 from genre_ray import Splitting, TrackClassifier
-from genre_ray.evaluation import metrics, report
+from genre_ray.classifiers.methods import METHODS
+from genre_ray.classifiers.task import HeldOut
+from genre_ray.evaluation import report
 from genre_ray.evaluation.splits import labelled
-from genre_ray.models.settings import METHODS
 from genre_ray.threads import compute_threads
 
 _SHAPES = {"scattering": (81, 747), "spectrum": (1292, 513), "mfcc": (1292, 60)}  # of 30 s
@@ -51,15 +52,15 @@ def reporting(inputs):
         data = labelled(_tracks(count), "genre", Splitting())
         shares = np.random.default_rng(0).dirichlet(np.ones(20), count)
         positions, curves = np.arange(count), [[{"loss": 1 / n} for n in range(1, 30)]] * 10
-        outcome = metrics.Outcome(
-            positions, positions % 10, data.labels, data.groups, shares, None, curves, 0
+        held_out = HeldOut(
+            positions, positions % 10, data.targets, data.groups, shares, None, curves, 0
         )
         about = dict.fromkeys(["method", "label", "split_description"], "")
         about |= {"notes": [], "duplicates": [], "comparison": [], "failed": 0, "settings": {}}
 
         def write():
-            scores = about | metrics.score(outcome, data.classes)
-            report.write_results(str(inputs.work), scores, data, outcome, data.tracks[:0])
+            scores = about | data.task.metrics(held_out)
+            report.write_results(str(inputs.work), scores, data, held_out, data.tracks[:0])
 
         return timed(write)[0]
 
@@ -72,13 +73,13 @@ def methods(_):
     """Fitting, with 3 epochs where there are any, and labelling a tenth as many tracks."""
 
     def seconds_for(method, count):
-        random, shape = np.random.default_rng(0), _SHAPES[METHODS[method].features[0]]
+        random, shape = np.random.default_rng(0), _SHAPES[METHODS[method].default_features]
         labels = np.arange(count) % 10
         centers = 0.1 * random.standard_normal((10, shape[1]), np.float32)
         tracks = [centers[label] + random.standard_normal(shape, np.float32) for label in labels]
-        options = {"epochs": 3} if METHODS[method].has_network else {}
+        options = {"epochs": 3} if "epochs" in METHODS[method].model_fields else {}
         classifier = TrackClassifier(method, options=options)
         return timed(lambda: classifier.fit(tracks, labels).predict(tracks[::10]))[0]
 
-    for method in METHODS:
+    for method in METHODS.names():
         _tenfold(method, partial(seconds_for, method), 100, warm_up=20)

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from benchmarks.measure import command
-from genre_ray.workflows.demonstration import write_music
+from genre_ray.workflows.demo import write_music
 from genre_ray.workflows.synthetic import STYLES, compose
 from tests.signals import encode
 

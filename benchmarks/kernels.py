@@ -9,14 +9,22 @@ import torch
 
 from benchmarks import peers
 from benchmarks.clocks import side_by_side, time_inside, timed
-from benchmarks.gpu import SPARSE, check, papers_network, pretraining, random_tracks
+from benchmarks.gpu import (
+    SPARSE,
+    TASK,
+    check,
+    labels_of,
+    papers_network,
+    pretraining,
+    random_tracks,
+)
 from genre_ray import Scattering, load_audio
+from genre_ray.classifiers.methods import METHODS
+from genre_ray.encoders.autoencoder import Data, initial_weights, sparse_objective
+from genre_ray.evaluation.probe import C, fit_probe
 from genre_ray.memory import reuse_freed_arrays
-from genre_ray.models.autoencoder import Data, initial_weights, sparse_objective
-from genre_ray.models.probe import C, fit_probe
-from genre_ray.models.settings import METHODS
-from genre_ray.models.team import Team
 from genre_ray.threads import compute_threads
+from genre_ray.training.workers import Workers
 from tests.reference_scattering import scatter as reference
 
 
@@ -91,11 +99,11 @@ def gradient(_):
     def theirs():
         return peers.autograd_objective(flat, values, SPARSE)[1]
 
-    for dtype in dict.fromkeys([Team().dtype("auto"), torch.float32]):
+    for dtype in dict.fromkeys([Workers().dtype("auto"), torch.float32]):
         data = Data(values.to(dtype).split(2592).__iter__, len(values), 747, dtype)
 
         def ours(data=data):
-            return sparse_objective(flat, data, SPARSE, Team()).gradient
+            return sparse_objective(flat, data, SPARSE, Workers()).gradient
 
         check(f"the {dtype} gradient", ours(), theirs(), 0.02)
         fast, slow = side_by_side(ours, theirs, rounds=3)
@@ -113,16 +121,16 @@ def epoch(_):
 
 def _epoch(method, tracks, epochs=3):
     values = torch.from_numpy(np.concatenate(tracks.sources))
-    labels = torch.from_numpy(tracks.labels.repeat(tracks.lengths))
-    recipe = METHODS[method].defaults | {"epochs": epochs}
-    ours = partial(papers_network, tracks, Team(), epochs=epochs, recipe=recipe)
+    labels = torch.from_numpy(labels_of(tracks).repeat(tracks.lengths))
+    recipe = dict(METHODS[method](epochs=epochs))
+    ours = partial(papers_network, tracks, Workers(), epochs=epochs, recipe=recipe)
     theirs = partial(peers.plain_network, values, labels, recipe)
     fast, slow = np.divide(side_by_side(ours, theirs, rounds=1), epochs)
     print(
         f"{method} epoch: {fast:.2f} s; plain torch {slow:.2f} s: {slow / fast:.2f}×."
         f" Products alone take {time_inside(ours, 'mm') / epochs:.2f} s"
     )
-    accuracies = (_accuracy(network(values), labels) for network in (ours().logits, theirs()))
+    accuracies = (_accuracy(network(values), labels) for network in (ours(), theirs()))
     check("  its accuracy", *accuracies, 0.02)
 
 
@@ -141,10 +149,10 @@ def probe(_):
     mixing = torch.randn(100, 1000) / torch.arange(1, 101)[:, None].sqrt()
     codes = (causes @ mixing - 2).sigmoid()  # correlated, as an encoder's are
     train, test = slice(30_000), slice(30_000, None)
-    fast, ours = timed(lambda: fit_probe(codes[train], labels[train], 10))
+    fast, ours = timed(lambda: fit_probe(codes[train], labels[train].numpy(), TASK))
     theirs = make_pipeline(StandardScaler(), LogisticRegression(C=C))
     slow, _ = timed(lambda: theirs.fit(codes[train].numpy(), labels[train].numpy()))
-    accuracy = _accuracy(ours.probabilities(codes[test]), labels[test])
+    accuracy = _accuracy(ours.logits(codes[test]), labels[test])
     expected = theirs.score(codes[test].numpy(), labels[test].numpy())
     print(
         f"probe: {fast:.2f} s, {accuracy:.1%}; scikit-learn {slow:.2f} s,"

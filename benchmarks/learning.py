@@ -8,8 +8,8 @@ import sys
 import torch
 
 import genre_ray
+from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.features.shards import as_matrix
-from genre_ray.models.saved_encoder import SavedEncoder
 
 
 def main(features, *encoders):
@@ -17,9 +17,9 @@ def main(features, *encoders):
     print("| β | layer | mean activation | codes under 0.1 | error / variance |")
     for stored in map(SavedEncoder.load, encoders):
         values = stored.encoder.scaler(frames)
-        for weights, _ in stored.encoder.layers:
-            codes = weights.encode(values)
-            error = (codes @ weights.decoder + weights.decoder_bias - values).square().mean()
+        for layer in stored.encoder.layers:
+            codes = layer(values)
+            error = (codes @ layer.decoder + layer.decoder_bias - values).square().mean()
             print(
                 f"| {stored.settings.beta:g} | {values.shape[1]}→{codes.shape[1]}"
                 f" | {codes.mean():.3f}"

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import torch
 
-from genre_ray.models.autoencoder import Weights
+from genre_ray.encoders.autoencoder import Weights
 
 
 def kymatio(samples):

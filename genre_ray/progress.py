@@ -28,7 +28,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def listening(new: Listener) -> Iterator[None]:
+def reporting_to(new: Listener) -> Iterator[None]:
     token = listener.set(new)
     try:
         yield

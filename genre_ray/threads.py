@@ -22,3 +22,15 @@ def compute_threads(count: int | None = None, *, spare: int = 0) -> Iterator[Non
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def training_threads(count: int | None) -> Iterator[None]:
+    import torch
+
+    torch.set_flush_denormal(True)  # weights that decay towards zero would slow every product
+    try:
+        with compute_threads(count):
+            yield
+    finally:
+        torch.set_flush_denormal(False)

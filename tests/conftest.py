@@ -58,26 +58,32 @@ def place(request, tmp_path):
 
 @pytest.fixture(scope="session")
 def head(s3, tmp_path_factory):
-    """The Ray that tests share. This process joins it, as a notebook would."""
+    """The Ray that tests share. Commands use it when they are given its `environment`."""
+    with Head(tmp_path_factory.mktemp("head")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def joined(head):
+    """This process joins that Ray, as a notebook would, so that every stage runs on it."""
     import ray
 
-    with Head(tmp_path_factory.mktemp("head")) as running:
-        ray.init(running.environment["RAY_ADDRESS"], log_to_driver=False)
-        yield running
-        ray.shutdown()
+    ray.init(head.environment["RAY_ADDRESS"], log_to_driver=False)
+    yield
+    ray.shutdown()
 
 
 @pytest.fixture(scope="session")
 def music(tmp_path_factory):
     """The catalogue of 48 generated tracks: 4 styles, 4 artists each."""
-    from genre_ray.workflows.demonstration import write_music
+    from genre_ray.workflows.demo import write_music
 
     return write_music(str(tmp_path_factory.mktemp("music")), artists=range(4), pieces=3, seconds=4)
 
 
 @pytest.fixture(scope="session")
 def other_music(tmp_path_factory):
-    from genre_ray.workflows.demonstration import write_music
+    from genre_ray.workflows.demo import write_music
 
     return write_music(
         str(tmp_path_factory.mktemp("more")), artists=range(4, 9), pieces=2, seconds=4
@@ -85,14 +91,14 @@ def other_music(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def features(head, music, tmp_path_factory):
+def features(music, tmp_path_factory):
     import genre_ray
 
     return genre_ray.extract(music, out=tmp_path_factory.mktemp("features"))
 
 
 @pytest.fixture(scope="session")
-def other_features(head, other_music, tmp_path_factory):
+def other_features(other_music, tmp_path_factory):
     import genre_ray
 
     return genre_ray.extract(other_music, out=tmp_path_factory.mktemp("features"))
@@ -100,7 +106,7 @@ def other_features(head, other_music, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def finished_run(features, other_features, tmp_path_factory):
-    """The output folder of one whole `run`."""
+    """The output folder of one whole `run`, small enough to need no Ray."""
     import genre_ray
 
     out = tmp_path_factory.mktemp("run")
@@ -108,11 +114,25 @@ def finished_run(features, other_features, tmp_path_factory):
         features.uri,
         out=out,
         unlabelled=other_features.uri,
-        betas=(0.3, 3),
         splitting=genre_ray.Splitting(folds=4),
-        pretraining=genre_ray.Pretraining(layers=(32,), iterations=20),
+        pretraining=genre_ray.Pretraining(layers=(32,), iterations=20, beta=3),
     )
     return out
+
+
+@pytest.fixture
+def command(capfd, monkeypatch, tmp_path):
+    """Runs `genre-ray WORDS` in this process, in `tmp_path`. Gives what it printed."""
+    from genre_ray.cli.main import main
+
+    def run(*words, status=0):
+        capfd.readouterr()
+        found, printed = main([str(word) for word in words]), capfd.readouterr()
+        assert found == status, printed
+        return printed
+
+    monkeypatch.chdir(tmp_path)
+    return run
 
 
 @pytest.fixture
@@ -121,5 +141,5 @@ def said():
     from genre_ray import progress
 
     lines = []
-    with progress.listening(lambda event: isinstance(event, str) and lines.append(event)):
+    with progress.reporting_to(lambda event: isinstance(event, str) and lines.append(event)):
         yield lines

@@ -1,13 +1,7 @@
-"""Audio files and frames with known content."""
-
-import threading
-from concurrent.futures import ThreadPoolExecutor
+"""Audio files with known content."""
 
 import av
 import numpy as np
-
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.team import Team
 
 
 def chirp(seconds, rate):
@@ -41,34 +35,3 @@ def encode(
         for packet in [*stream.encode(frame), *stream.encode(None)]:
             file.mux(packet)
     return path
-
-
-def clustered_tracks(count=70, width=24, classes=3, seed=0, *, labels=None, spread=1.0):
-    """Tracks of uneven length whose frames lie around their class's centre, in a few dimensions."""
-    random = np.random.default_rng(seed)
-    labels = np.arange(count) % classes if labels is None else labels
-    mixing = random.normal(size=(6, width))
-    centers = spread * random.normal(size=(labels.max() + 1, 6))
-    arrays = [
-        (centers[label] + random.normal(size=(random.integers(5, 30), 6))) @ mixing + 3
-        for label in labels
-    ]
-    noisy = [(array + 0.1 * random.normal(size=array.shape)).astype(np.float32) for array in arrays]
-    return TrackFrames.of_arrays(noisy).labelled(labels)
-
-
-def on_team(size, work):
-    """Each member's result of `work`, on threads that all-reduce through memory."""
-    barrier, offered = threading.Barrier(size, timeout=60), [None] * size
-
-    def member(rank):
-        def reduce(tensor):
-            offered[rank] = tensor.clone()
-            barrier.wait()
-            tensor.copy_(sum(offered))
-            barrier.wait()
-
-        return work(Team(rank, size, reduce if size > 1 else None))
-
-    with ThreadPoolExecutor(size) as pool:
-        return list(pool.map(member, range(size)))

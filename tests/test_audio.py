@@ -14,7 +14,7 @@ from genre_ray import Extraction, GenreRayError, load_audio, read_catalog
 from genre_ray.corpus.audio import Excerpt, decode
 from genre_ray.corpus.decoder import Decoder, idle_decoder
 from genre_ray.errors import BadTrackError
-from genre_ray.models.model import tracks_of
+from genre_ray.inference.model import tracks_of
 from tests.processes import descendants, wait_for
 from tests.signals import chirp, encode
 

@@ -3,17 +3,23 @@ import pytest
 import torch
 from scipy.optimize import rosen, rosen_der
 
-from genre_ray import GenreRayError, Pretraining, Scattering, storage
-from genre_ray.models.autoencoder import Data, Weights, initial_weights, sparse_objective
-from genre_ray.models.examples import Examples, Neighbours, Scaler
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.lbfgs import Evaluation, Lbfgs
-from genre_ray.models.stacking import Shelf, pretrain_stack
-from genre_ray.models.team import Team, has_bfloat16
+from genre_ray import Extraction, GenreRayError, Scattering, storage
+from genre_ray.encoders.autoencoder import Data, Weights, initial_weights, sparse_objective
+from genre_ray.encoders.cache import EncoderCache
+from genre_ray.encoders.stacking import Autoencoders
+from genre_ray.training.examples import Examples, Neighbours
+from genre_ray.training.layers import Scaler
+from genre_ray.training.lbfgs import Evaluation, Lbfgs
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.training.workers import Workers, has_bfloat16
 from genre_ray.workflows.synthetic import STYLES, compose
-from tests.signals import clustered_tracks, on_team
+from tests.frames import clustered, on_workers
 
-SMALL = Pretraining(layers=(16,), iterations=15, passes=6, pass_batch=64, precision="float32")
+SMALL = Autoencoders(layers=(16,), iterations=15, passes=6, pass_batch=64, precision="float32")
+
+
+def pretrain_stack(tracks, settings, workers=Workers(), cache=EncoderCache(), watch=None):
+    return cache.trained(settings, tracks, workers, watch)
 
 
 def papers_loss(flat, values, settings):
@@ -33,7 +39,7 @@ def papers_loss(flat, values, settings):
 
 
 def final_loss(encoder):
-    return encoder.layers[-1].history[-1]["loss"]
+    return encoder.histories[-1][-1]["loss"]
 
 
 @pytest.mark.parametrize("spare_bytes", [0, 3000, 1e9])
@@ -44,23 +50,23 @@ def test_the_hand_derived_gradient_is_autograds(spare_bytes):
     flat = (flat + 0.1 * torch.randn(len(flat), generator=generator)).requires_grad_()
     expected = papers_loss(flat, values, SMALL)
     data = Data(lambda: values.split(40), 101, 12, torch.float64, lambda: spare_bytes)
-    terms, gradient = sparse_objective(flat.detach(), data, SMALL, Team())
+    terms, gradient = sparse_objective(flat.detach(), data, SMALL, Workers())
     assert terms["loss"] == pytest.approx(expected.item(), rel=1e-12)
     torch.testing.assert_close(gradient, torch.autograd.grad(expected, flat)[0])
 
 
-@pytest.mark.parametrize("workers", [1, 2, 3, 5])  # there are three uneven blocks
-def test_workers_do_not_change_loss_or_gradient(workers):
-    tracks, flat = clustered_tracks(), initial_weights(24, 16, 0).requires_grad_()
+@pytest.mark.parametrize("count", [1, 2, 3, 5])  # there are three uneven blocks
+def test_workers_do_not_change_loss_or_gradient(count):
+    tracks, flat = clustered().tracks, initial_weights(24, 16, 0).requires_grad_()
     expected = papers_loss(flat, torch.from_numpy(np.concatenate(tracks.sources)), SMALL)
     (expected_gradient,) = torch.autograd.grad(expected, flat)
 
-    def work(team):
-        examples = Examples(tracks, Neighbours(), team)
+    def work(workers):
+        examples = Examples(tracks, Neighbours(), workers)
         data = Data(examples.chunks, examples.count, 24, torch.float32)
-        return sparse_objective(flat.detach(), data, SMALL, team)
+        return sparse_objective(flat.detach(), data, SMALL, workers)
 
-    for terms, gradient in on_team(workers, work):
+    for terms, gradient in on_workers(count, work):
         assert terms["loss"] == pytest.approx(expected.item(), rel=1e-5)
         torch.testing.assert_close(gradient, expected_gradient, rtol=1e-4, atol=1e-4)
 
@@ -69,11 +75,14 @@ def test_workers_do_not_change_loss_or_gradient(workers):
     "changes", [{}, {"optimizer": "adam"}, {"autoencoder": "denoising"}, {"autoencoder": "rbm"}]
 )
 def test_workers_and_streaming_do_not_change_a_stack(changes):
-    tracks, settings = clustered_tracks(), SMALL.with_(layers=(16, 8), iterations=6, **changes)
-    expected = pretrain_stack(tracks, settings).tensors()
-    streamed = pretrain_stack(tracks, settings, Team(memory_gb=5e-5))
-    for encoder in [streamed, *on_team(3, lambda team: pretrain_stack(tracks, settings, team))]:
-        torch.testing.assert_close(encoder.tensors(), expected, rtol=1e-3, atol=1e-3)
+    tracks, settings = clustered().tracks, SMALL.with_(layers=(16, 8), iterations=6, **changes)
+    expected = pretrain_stack(tracks, settings).state_dict()
+    streamed = pretrain_stack(tracks, settings, Workers(memory_gb=5e-5))
+    for encoder in [
+        streamed,
+        *on_workers(3, lambda workers: pretrain_stack(tracks, settings, workers)),
+    ]:
+        torch.testing.assert_close(encoder.state_dict(), expected, rtol=1e-3, atol=1e-3)
 
 
 def test_initial_weights_follow_equation_5():
@@ -110,31 +119,31 @@ def scattered():
         for piece in range(3)
     ]
     frames = Scattering()(np.array(pieces))
-    return TrackFrames.of_arrays(list(frames[:2].reshape(40, -1, 747))), torch.tensor(
-        frames[2]
-    ).flatten(0, 1)
+    return TrackFrames.of_arrays(
+        list(frames[:2].reshape(40, -1, 747)), Extraction().chosen.layout
+    ), torch.tensor(frames[2]).flatten(0, 1)
 
 
 def test_each_layer_learns_and_beta_sets_the_sparsity(scattered):
     tracks, held_out = scattered
-    settings = Pretraining(
+    settings = Autoencoders(
         layers=(400, 200, 200), iterations=150, beta=30
     )  # few units need a high β
     encoder = pretrain_stack(tracks, settings)
     values = encoder.scaler(held_out)
     for layer in encoder.layers:
-        codes = layer.weights.encode(values)
-        error = codes @ layer.weights.decoder + layer.weights.decoder_bias - values
+        codes = layer(values)
+        error = codes @ layer.decoder + layer.decoder_bias - values
         assert error.square().mean() < 0.4 * values.var(0).mean()
         assert codes.mean() == pytest.approx(0.1, abs=0.05)
         values = codes
     free = pretrain_stack(tracks, settings.with_(layers=(400,), beta=0))
-    assert free.codes(held_out).mean() > 0.25
+    assert free(held_out).mean() > 0.25
 
 
 @pytest.mark.skipif(not has_bfloat16("cpu"), reason="this processor has no bfloat16")
 def test_bfloat16_reaches_the_loss_of_float32(scattered):
-    settings = Pretraining(layers=(64,), iterations=100)
+    settings = Autoencoders(layers=(64,), iterations=100)
     low, full = (
         final_loss(pretrain_stack(scattered[0], settings.with_(precision=p)))
         for p in ("bfloat16", "float32")
@@ -148,28 +157,28 @@ def test_bfloat16_reaches_the_loss_of_float32(scattered):
     [{"optimizer": "adam"}, {"autoencoder": "denoising"}, {"autoencoder": "rbm"}, {"context": 3}],
 )
 def test_other_kinds_of_layer_learn_to_reconstruct(changes):
-    encoder = pretrain_stack(clustered_tracks(), SMALL.with_(passes=60, beta=0.1, **changes))
-    history = encoder.layers[0].history
+    encoder = pretrain_stack(clustered().tracks, SMALL.with_(passes=60, beta=0.1, **changes))
+    history = encoder.histories[0]
     assert history[-1]["reconstruction"] < 0.6 * history[0]["reconstruction"]
 
 
 def test_constant_columns_and_dead_units_stay_finite():
     values = torch.randn(50, 6, generator=torch.Generator().manual_seed(0))
     values[:, 2] = -9.3575
-    scaled = Scaler.fit(iter(values.split(7)), 6)(values)
+    scaled = Scaler(6).fit(values.split(7))(values)
     assert scaled[:, 2].abs().max() < 1e-5
     torch.testing.assert_close(scaled[:, 0].std(correction=0), torch.tensor(1.0))
     flat = initial_weights(6, 4, 0)
     Weights.of(flat, 6).encoder_bias[:2] = torch.tensor([-500.0, 500.0])
     terms, gradient = sparse_objective(
-        flat, Data(lambda: [scaled], 50, 6, torch.float32), SMALL, Team()
+        flat, Data(lambda: [scaled], 50, 6, torch.float32), SMALL, Workers()
     )
     assert np.isfinite(terms["loss"])
     assert gradient.isfinite().all()
 
 
 def test_a_non_finite_loss_is_an_error():
-    tracks = clustered_tracks()
+    tracks = clustered().tracks
     tracks.sources[0][0, 0] = np.nan
     with pytest.raises(GenreRayError, match="loss became nan"):
         pretrain_stack(tracks, SMALL)
@@ -177,8 +186,8 @@ def test_a_non_finite_loss_is_an_error():
 
 @pytest.mark.parametrize("changes", [{}, {"autoencoder": "denoising"}])
 def test_an_interrupted_stack_resumes_exactly(place, changes):
-    tracks, settings = clustered_tracks(), SMALL.with_(**changes)
-    shelf = Shelf(place, "data", logs=f"{place}/logs", checkpoint_seconds=0)
+    tracks, settings = clustered().tracks, SMALL.with_(**changes)
+    cache = EncoderCache(place, "data", logs=f"{place}/logs", checkpoint_seconds=0)
     steps = []
 
     def interrupt(step, _):
@@ -187,12 +196,15 @@ def test_an_interrupted_stack_resumes_exactly(place, changes):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        pretrain_stack(tracks, settings, shelf=shelf, watch=interrupt)
-    for other_shelf, other in [(shelf, settings.with_(beta=1)), (Shelf(place, "other"), settings)]:
-        assert other_shelf.journal("", other, Team()).resume() is None
-    resumed = pretrain_stack(tracks, settings, shelf=shelf, watch=interrupt)
+        pretrain_stack(tracks, settings, cache=cache, watch=interrupt)
+    for other_cache, other in [
+        (cache, settings.with_(beta=1)),
+        (EncoderCache(place, "other"), settings),
+    ]:
+        assert other_cache.checkpointer(other, Workers()).resume() is None
+    resumed = pretrain_stack(tracks, settings, cache=cache, watch=interrupt)
     assert steps[4] >= 4
-    torch.testing.assert_close(resumed.tensors(), pretrain_stack(tracks, settings).tensors())
+    torch.testing.assert_close(resumed.state_dict(), pretrain_stack(tracks, settings).state_dict())
     logged = b"".join(storage.read(file.uri) for file in storage.walk(f"{place}/logs"))
     assert (
         logged.count(b"mean_activation") == logged.count(b"examples_per_second") == settings.steps
@@ -200,9 +212,9 @@ def test_an_interrupted_stack_resumes_exactly(place, changes):
 
 
 def test_stacks_share_their_lower_layers(tmp_path):
-    tracks, shelf = clustered_tracks(), Shelf(str(tmp_path), "data")
+    tracks, cache = clustered().tracks, EncoderCache(str(tmp_path), "data")
     first, second = (
-        pretrain_stack(tracks, SMALL.with_(layers=(16, top)), shelf=shelf) for top in (8, 4)
+        pretrain_stack(tracks, SMALL.with_(layers=(16, top)), cache=cache) for top in (8, 4)
     )
-    assert first.layers[0].history == second.layers[0].history  # down to its clock readings
+    assert first.histories[0] == second.histories[0]  # down to its clock readings
     assert len(list((tmp_path / "layers").iterdir())) == 3

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -11,89 +9,75 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import genre_ray
-from genre_ray import GenreRayError, Pretraining, Training
-from genre_ray.models import examples, texture_net
-from genre_ray.models.calibration import calibrate
-from genre_ray.models.classifier import Lesson, majority
-from genre_ray.models.examples import Examples, Neighbours, Scaler
-from genre_ray.models.forests import fit_forest, forest_probabilities
-from genre_ray.models.journal import Journal
-from genre_ray.models.methods import classifier_of
-from genre_ray.models.network import sigmoid_stack, through_stack
-from genre_ray.models.optimizers import AdamW, Sgd
-from genre_ray.models.probe import C, fit_probe
-from genre_ray.models.settings import METHODS
-from genre_ray.models.stacking import pretrain_stack
-from genre_ray.models.svm import fit_svm, svm_logits
-from genre_ray.models.team import Team
-from tests.signals import clustered_tracks, on_team
+from genre_ray import GenreRayError
+from genre_ray.classifiers import texture_net
+from genre_ray.classifiers.forest import Forest
+from genre_ray.classifiers.methods import METHODS
+from genre_ray.classifiers.single_label import SingleLabel
+from genre_ray.classifiers.svm import Svm
+from genre_ray.encoders.cache import EncoderCache
+from genre_ray.encoders.stacking import Autoencoders
+from genre_ray.evaluation.probe import C, fit_probe
+from genre_ray.training import examples
+from genre_ray.training.checkpoints import Checkpointer
+from tests.frames import built, clustered, fitted, on_workers, probabilities, task_of, training_set
 
 
-def lesson_on(tracks, method="sae-dnn", **options):
-    held = np.arange(len(tracks)) % 7 == 0
-    settings = Training(method=method, precision="float32", **options)
-    return Lesson(tracks, held, np.arange(len(tracks)), int(tracks.labels.max()) + 1, 16, settings)
+def small(method):
+    return {"layers": (32,)} if "layers" in METHODS[method].model_fields else {}
 
 
-def fitted(lesson):
-    return classifier_of(lesson.settings.method).fit(lesson)
-
-
-def probabilities(classifier, tracks):
-    return np.stack([verdict.probabilities for verdict in tracks.mapped(classifier.classify)])
-
-
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHODS.names())
 def test_every_method_learns_and_is_wholly_its_tensors(method):
-    tracks = clustered_tracks(120)
-    options = {"layers": (32,)} if METHODS[method].has_network else {}
-    classifier = fitted(lesson_on(tracks.take(np.arange(90)), method, **options))
-    test = tracks.take(np.arange(90, 120))
+    data = clustered(120)
+    classifier = fitted(data.take(np.arange(90)), method, **small(method))
+    test = data.take(np.arange(90, 120))
     found = probabilities(classifier, test)
-    assert (found.argmax(1) == test.labels).mean() > 0.9
+    assert (found.argmax(1) == test.targets).mean() > 0.9
     np.testing.assert_allclose(found.sum(1), 1, atol=1e-5)
-    rebuilt = classifier_of(method)({name: t.clone() for name, t in classifier.tensors.items()})
+    rebuilt = built(data, method, **small(method))
+    rebuilt.load_state_dict(classifier.state_dict())
     np.testing.assert_array_equal(probabilities(rebuilt, test), found)
-    one_frame = test.sources[0][:1]
-    assert np.isfinite(classifier.classify(one_frame).probabilities).all()
-    assert classifier.embed(one_frame).shape == classifier.embed(test.sources[0][:99]).shape
+    frames = test.tracks.sources[0][None]
+    assert np.isfinite(classifier.scores(frames[:, :1]).probabilities).all()
+    assert classifier.embed(frames[:, :1]).shape == classifier.embed(frames[:, :99]).shape
+
+
+@pytest.mark.parametrize("method", METHODS.names())
+def test_no_method_joins_excerpts_so_their_order_does_not_matter(method):
+    random = np.random.default_rng(0)
+    tracks = [random.normal(size=(3, 51, 24)) + random.normal(size=(3, 1, 24)) for _ in range(12)]
+    options = small(method) and {"layers": (8,), "context": 3, "epochs": 2}
+    classifier = fitted(training_set(tracks, np.arange(12) % 2), method, **options)
+    track = (tracks[0] + random.normal(size=(3, 51, 24))).astype(np.float32)
+    for function in (classifier.embed, lambda each: classifier.scores(each).probabilities):
+        np.testing.assert_allclose(function(track[[1, 0, 2]]), function(track), atol=2e-5)
 
 
 @pytest.mark.parametrize("method", ["sae-dnn", "fft-dnn", "texture-net"])
 @pytest.mark.parametrize("window_values", [1 << 26, 15_000])
 def test_workers_do_not_change_the_weights_after_an_epoch(method, window_values, monkeypatch):
     monkeypatch.setattr(examples, "_WINDOW_VALUES", window_values)
-    lesson = lesson_on(clustered_tracks(), method, layers=(16, 8), epochs=1, batch=16)
-    expected = fitted(lesson).tensors
-    for workers in (2, 3, 4):
-        leader, *_ = on_team(
-            workers, lambda team: fitted(replace(lesson, team=team, journal=Journal("", team)))
+    data, options = clustered(), {"layers": (16, 8), "epochs": 1, "batch": 16}
+    expected = fitted(data, method, **options).state_dict()
+    for count in (2, 3, 4):
+        leader, *_ = on_workers(
+            count, lambda own: fitted(data, method, checkpointer=Checkpointer(own), **options)
         )
-        torch.testing.assert_close(leader.tensors, expected, rtol=1e-3, atol=1e-4)
+        torch.testing.assert_close(leader.state_dict(), expected, rtol=1e-3, atol=1e-4)
 
 
-def test_an_epoch_has_every_row_once(monkeypatch):
-    monkeypatch.setattr(examples, "_WINDOW_VALUES", 15_000)
-    tracks = clustered_tracks()
-    rows = Examples(tracks, Neighbours(), Team(memory_gb=1e-9))
-    batches = [b for window in rows.windows(0, 0) for b in rows.batches(window, 80, [0])]
-    seen = {
-        (row[0].item(), label.item()) for b in batches for row, label in zip(*b[:2], strict=True)
-    }
-    assert seen == {(row[0], tracks.labels[i]) for i, frames in tracks.each() for row in frames}
-    assert sum(batch.size for batch in batches) == tracks.lengths.sum()
-
-
-def test_a_step_is_the_papers_sgd():
-    tracks = clustered_tracks(6)
-    lesson = lesson_on(tracks, layers=(5,), epochs=3, patience=0, batch=1000)
-    trained = fitted(lesson).tensors
-    start = fitted(lesson_on(tracks, layers=(5,), epochs=1, patience=0, rate=1e-20)).tensors
-    values = torch.from_numpy(StandardScaler().fit_transform(tracks.sources[0]))
-    labels = torch.from_numpy(tracks.labels.repeat(tracks.lengths))
-    names = ["hidden0.weight", "hidden0.bias", "output.weight", "output.bias"]
-    weights, velocities = [start[name].clone().requires_grad_() for name in names], [0] * 4
-    for _ in range(3):
+@pytest.mark.parametrize(
+    ("schedule", "rates"), [("constant", [0.03] * 3), ("cosine", [0.03, 0.0225, 0.0075])]
+)
+def test_a_step_is_the_papers_sgd(schedule, rates):
+    data = clustered(6)
+    trained = fitted(data, layers=(5,), epochs=3, patience=0, batch=1000, schedule=schedule)
+    values = torch.from_numpy(StandardScaler().fit_transform(data.tracks.sources[0]))
+    labels = torch.from_numpy(data.targets.repeat(data.tracks.lengths))
+    weights = [weight.requires_grad_() for weight in built(data, layers=(5,)).parameters()]
+    velocities = [0] * 4
+    for rate in rates:
         w1, b1, w2, b2 = weights
         loss = torch.nn.functional.cross_entropy(
             torch.sigmoid(values @ w1.T + b1) @ w2.T + b2, labels
@@ -102,113 +86,90 @@ def test_a_step_is_the_papers_sgd():
             loss + 1e-4 / 2 * (w1.square().sum() + w2.square().sum()), weights
         )
         velocities = [0.5 * v + g for v, g in zip(velocities, gradients, strict=True)]
-        weights = [w - 0.03 * v for w, v in zip(weights, velocities, strict=True)]
-    torch.testing.assert_close([trained[name] for name in names], weights, atol=2e-7, rtol=1e-6)
+        weights = [w - rate * v for w, v in zip(weights, velocities, strict=True)]
+    torch.testing.assert_close(list(trained.parameters()), weights, atol=2e-7, rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("ours", "theirs", "options"),
-    [
-        (Sgd, torch.optim.SGD, {"momentum": 0.9}),
-        (Sgd, torch.optim.SGD, {"momentum": 0}),
-        (AdamW, torch.optim.AdamW, {}),
-    ],
-)
-def test_the_optimisers_are_torchs_and_spare_biases_the_decay(ours, theirs, options):
-    generator = torch.Generator().manual_seed(0)
-    weights = [torch.randn(shape, generator=generator) for shape in [(4,), (3, 4)]]
-    bias, matrix = expected = [weight.clone() for weight in weights]
-    groups = [{"params": [bias], "weight_decay": 0}, {"params": [matrix], "weight_decay": 0.3}]
-    optimizers = ours(weights, rate=0.1, decay=0.3, **options), theirs(groups, lr=0.1, **options)
-    for _ in range(4):
-        for weight, twin in zip(weights, expected, strict=True):
-            weight.grad = torch.randn(weight.shape, generator=generator)
-            twin.grad = weight.grad.clone()
-        for optimizer in optimizers:
-            optimizer.step()
-    torch.testing.assert_close(weights, expected)
-
-
-def test_a_network_starts_with_exactly_the_encoders_codes():
-    encoder = pretrain_stack(clustered_tracks(seed=1), Pretraining(layers=(16, 8), iterations=5))
-    lesson = replace(lesson_on(clustered_tracks(seed=2)), encoder=encoder)
-    values = torch.from_numpy(lesson.tracks.sources[0])
-    scaler = Scaler.fit(iter([values]), 24)
-    codes = through_stack(sigmoid_stack(lesson, scaler, torch.Generator()), scaler(values))
-    torch.testing.assert_close(codes, encoder.codes(values))
+@pytest.mark.parametrize("method", ["sae-dnn", "texture-net"])
+def test_a_network_starts_with_exactly_the_encoders_codes(method):
+    objective = Autoencoders(layers=(16, 8), iterations=5)
+    encoder, data = EncoderCache().trained(objective, clustered(seed=1).tracks), clustered(seed=2)
+    network = fitted(data, method, encoder=encoder, epochs=1, rate=1e-20)
+    values = torch.from_numpy(data.tracks.sources[0])
+    torch.testing.assert_close(network.encoder(values), encoder(values))
+    assert not torch.allclose(network.encoder.scaler.mean, encoder.scaler.mean, atol=0.01)
 
 
 def test_early_stopping_keeps_the_best_epoch_and_the_scaler_ignores_validation():
-    tracks = clustered_tracks(spread=0.1)
-    lesson = lesson_on(tracks, layers=(64,), patience=2, rate=0.5)
-    stopped = fitted(lesson)
-    losses = [entry["validation_loss"] for entry in lesson.journal.history]
+    data, log = clustered(spread=0.1), Checkpointer()
+    stopped = fitted(data, layers=(64,), patience=2, rate=0.5, checkpointer=log)
+    losses = [entry["validation_loss"] for entry in log.history]
     assert len(losses) == np.argmin(losses) + 3 < 50
-    shorter = fitted(lesson_on(tracks, layers=(64,), patience=50, rate=0.5, epochs=len(losses) - 2))
-    torch.testing.assert_close(stopped.tensors, shorter.tensors)
-    training = np.concatenate(tracks.take(~lesson.is_validation).mapped(np.copy))
-    np.testing.assert_allclose(stopped.tensors["mean"], training.mean(0), rtol=1e-5)
+    shorter = fitted(data, layers=(64,), patience=50, rate=0.5, epochs=len(losses) - 2)
+    torch.testing.assert_close(stopped.state_dict(), shorter.state_dict())
+    training = np.concatenate(data.tracks.take(~data.is_validation).mapped(np.concatenate))
+    np.testing.assert_allclose(stopped.encoder.scaler.mean, training.mean(0), rtol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["sae-dnn", "texture-net"])
 def test_interrupted_fine_tuning_resumes_exactly(tmp_path, method):
-    lesson = lesson_on(clustered_tracks(), method, layers=(16,), epochs=6, dropout=0.2)
+    data = clustered()
+    options = {"layers": (16,), "epochs": 6, "dropout": 0.2, "schedule": "cosine"}
 
-    class Interrupted(Journal):
+    class Interrupted(Checkpointer):
         def save(self, *state):
             super().save(*state)
             if len(self.history) == 3:
                 raise KeyboardInterrupt
 
-    where = {"checkpoint": str(tmp_path / "checkpoint"), "seconds": 0}
+    where = {"folder": str(tmp_path / "checkpoint"), "seconds": 0}
     with pytest.raises(KeyboardInterrupt):
-        fitted(replace(lesson, journal=Interrupted("", Team(), **where)))
-    resumed = fitted(replace(lesson, journal=Interrupted("", Team(), **where)))
-    torch.testing.assert_close(resumed.tensors, fitted(lesson).tensors)
+        fitted(data, method, checkpointer=Interrupted(**where), **options)
+    resumed = fitted(data, method, checkpointer=Interrupted(**where), **options)
+    torch.testing.assert_close(resumed.state_dict(), fitted(data, method, **options).state_dict())
 
 
 def test_divergence_is_an_error():
     with pytest.raises(GenreRayError, match="lower the learning rate"):
-        fitted(lesson_on(clustered_tracks(), layers=(8,), rate=1e30))
+        fitted(clustered(), layers=(8,), rate=1e30)
 
 
 def test_frames_vote_by_majority_not_by_confidence():
-    verdict = majority(np.array([[0.51, 0.49], [0.51, 0.49], [0.0, 1.0]]))
-    assert verdict.probabilities.argmax() == 0
-    assert majority(np.array([[0.6, 0.4], [0.1, 0.9]])).probabilities.argmax() == 1
+    vote = SingleLabel(["a", "b"]).vote
+    assert vote(np.array([[0.51, 0.49], [0.51, 0.49], [0.0, 1.0]])).probabilities.argmax() == 0
+    assert vote(np.array([[0.6, 0.4], [0.1, 0.9]])).probabilities.argmax() == 1
 
 
 @pytest.mark.parametrize("present", [[0, 1], [0, 1, 2, 3], [1, 3], [0, 2, 3]])
 def test_the_svm_is_scikit_learns(present):
     random = np.random.default_rng(0)
     labels = random.choice(present, 300)
-    vectors = (random.normal(size=(300, 10)) + np.eye(10)[labels]).astype(np.float32) * np.arange(
-        1, 11, dtype="f"
-    )
+    vectors = ((random.normal(size=(300, 10)) + np.eye(10)[labels]) * np.arange(1, 11)).astype("f")
     theirs = make_pipeline(StandardScaler(), SVC(C=3)).fit(vectors[:200], labels[:200])
-    ours = fit_svm(torch.from_numpy(vectors[:200]), labels[:200], np.arange(200), 4)
-    predicted = np.array([svm_logits(ours, torch.from_numpy(v)).argmax() for v in vectors[200:]])
+    ours = Svm(10)
+    ours.fit(torch.from_numpy(vectors[:200]), labels[:200], np.arange(200), SingleLabel([*"abcd"]))
+    predicted = ours(torch.from_numpy(vectors[200:])).argmax(1)
     np.testing.assert_array_equal(predicted, theirs.predict(vectors[200:]))
 
 
 def test_the_forest_is_scikit_learns():
-    tracks = clustered_tracks(spread=0.3)
-    rows = tracks.mapped(np.copy)
+    data = clustered(spread=0.3)
+    rows = data.tracks.mapped(np.concatenate)
     theirs = RandomForestClassifier(200, random_state=0).fit(
-        np.concatenate(rows), tracks.labels.repeat(tracks.lengths)
+        np.concatenate(rows), data.targets.repeat(data.tracks.lengths)
     )
-    others = clustered_tracks(seed=1).sources[0]
-    ours = forest_probabilities(fit_forest(rows, lesson_on(tracks)), others)
+    others = clustered(seed=1).tracks.sources[0]
+    ours = Forest().fit(rows, data.targets, task_of(data), 0)(others)
     np.testing.assert_allclose(ours, theirs.predict_proba(others), atol=1e-5)
 
 
 def test_the_probe_is_scikit_learns_logistic_regression():
-    tracks = clustered_tracks(spread=0.5)
-    values, labels = np.concatenate(tracks.sources), tracks.labels.repeat(tracks.lengths)
+    data = clustered(spread=0.5)
+    values, labels = np.concatenate(data.tracks.sources), data.targets.repeat(data.tracks.lengths)
     theirs = make_pipeline(StandardScaler(), LogisticRegression(C=C, tol=1e-8)).fit(values, labels)
-    ours = fit_probe(torch.from_numpy(values), torch.from_numpy(labels), 3)
+    ours = fit_probe(torch.from_numpy(values), labels, task_of(data))
     np.testing.assert_allclose(
-        ours.probabilities(torch.from_numpy(values)), theirs.predict_proba(values), atol=0.02
+        ours.logits(torch.from_numpy(values)).softmax(1), theirs.predict_proba(values), atol=0.02
     )
 
 
@@ -216,24 +177,19 @@ def test_calibration_finds_the_true_temperature():
     generator = torch.Generator().manual_seed(0)
     logits = 2 * torch.randn(5000, 4, generator=generator)
     labels = torch.multinomial(logits.softmax(1), 1, generator=generator).flatten().numpy()
-    gain, _ = calibrate(5 * logits, labels)
-    assert gain == pytest.approx(0.2, rel=0.05)
+    calibration = SingleLabel([*"abcd"]).calibrate(5 * logits, labels)
+    assert calibration["gain"] == pytest.approx(0.2, rel=0.05)
 
 
 def test_the_default_finds_rare_classes_even_when_its_svm_sees_a_sample(monkeypatch):
     monkeypatch.setattr(texture_net, "SVM_TRACKS", 100)
-    labels = np.concatenate(
-        [
-            np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [200, 30, 12])),
-            np.arange(90) % 3,
-        ]
-    )
-    tracks = clustered_tracks(labels=labels, spread=0.6)
-    classifier = fitted(lesson_on(tracks.take(np.arange(242)), "texture-net"))
-    test = tracks.take(np.arange(242, 332))
-    right = probabilities(classifier, test).argmax(1) == test.labels
-    assert len(classifier.tensors["svm.support"]) <= 100
-    assert min(right[test.labels == label].mean() for label in range(3)) > 0.6
+    uneven = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [200, 30, 12]))
+    data = clustered(labels=np.concatenate([uneven, np.arange(90) % 3]), spread=0.6)
+    classifier = fitted(data.take(np.arange(242)), "texture-net")
+    test = data.take(np.arange(242, 332))
+    right = probabilities(classifier, test).argmax(1) == test.targets
+    assert len(classifier.svm.machine["support"]) <= 100
+    assert min(right[test.targets == label].mean() for label in range(3)) > 0.6
 
 
 @pytest.mark.parametrize("pooled", [True, False])
@@ -259,5 +215,5 @@ def test_the_estimator_finds_order_1_by_the_settings_and_never_guesses():
     with pytest.raises(GenreRayError, match="give the settings"):
         genre_ray.TrackClassifier(options=options).fit(frames, labels)
     told = genre_ray.TrackClassifier(options=options, extraction=genre_ray.Extraction(**shape))
-    bands = told.fit(frames, labels).classifier_.tensors["bands"]
-    assert bands == sum(column.order == 1 for column in transform.columns)
+    bands = told.fit(frames, labels).classifier_.layout.bands
+    assert list(bands) == [n for n, column in enumerate(transform.columns) if column.order == 1]

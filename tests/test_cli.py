@@ -7,8 +7,8 @@ import pytest
 
 from genre_ray import GenreRayError
 from genre_ray.cli.commands import COMMANDS
-from genre_ray.cli.options import parser_for, settings_for
-from tests.processes import genre_ray
+from genre_ray.cli.config import settings_for
+from genre_ray.cli.options import parser_for
 
 BY_NAME = {command.name: command for command in COMMANDS}
 
@@ -21,7 +21,7 @@ def parsed(line):
 @pytest.mark.parametrize("command", COMMANDS, ids=list(BY_NAME))
 def test_each_commands_example_is_valid(command):
     assert command.example in parser_for(command).format_help()
-    assert len(parsed(f"{command.name} {command.example}")) == len(command.groups)
+    assert parsed(f"{command.name} {command.example}").keys() >= {*command.groups} - {""}
 
 
 def test_help_and_import_load_nothing_heavy_and_change_nothing():
@@ -43,18 +43,29 @@ def test_the_command_line_beats_a_section_which_beats_the_top(tmp_path, monkeypa
         "[Pretrain]\nsource = 'f'\nout = 'e'\nbeta = 2\nWeight-Decay = 0\n"
     )
     (tmp_path / "genre-ray.toml").write_text(config, encoding="utf-8")
-    own, settings, *_ = parsed("pretrain --rho 0.3")
-    assert (own.source, settings.beta, settings.rho, settings.layers, settings.weight_decay) == (
+    found = parsed("pretrain --rho 0.3")
+    settings = found["pretraining"]
+    assert (
+        found["source"],
+        settings.beta,
+        settings.rho,
+        settings.layers,
+        settings.weight_decay,
+    ) == (
         "f",
         2,
         0.3,
         (8, 4),
         0,
     )
-    assert parsed("sweep f --out s")[1].axes() == {"beta": (1,), "layers": ((8, 4),), "rho": (0.2,)}
+    assert parsed("sweep f --out s")["search"].axes() == {
+        "beta": (1,),
+        "layers": ((8, 4),),
+        "rho": (0.2,),
+    }
     (tmp_path / "other.toml").write_text("beta = 7")
     monkeypatch.setenv("GENRE_RAY_CONFIG", "other.toml")
-    assert parsed("pretrain f --out e")[1].beta == 7
+    assert parsed("pretrain f --out e")["pretraining"].beta == 7
 
 
 @pytest.mark.parametrize(
@@ -91,27 +102,27 @@ def test_a_bad_config_names_the_cause(tmp_path, config, cause):
         ("inspect nowhere", "is not a feature set"),
     ],
 )
-def test_a_mistake_gets_one_line_and_leaves_nothing(tmp_path, line, cause):
-    (message,) = genre_ray(*line.split(), status=1, cwd=tmp_path).stderr.splitlines()
+def test_a_mistake_gets_one_line_and_leaves_nothing(command, tmp_path, line, cause):
+    (message,) = command(*line.split(), status=1).err.splitlines()
     assert cause in message
     assert not list(tmp_path.iterdir())
 
 
-def test_bad_scattering_settings_are_refused_before_a_set_is_begun(music, tmp_path):
+def test_bad_scattering_settings_are_refused_before_a_set_is_begun(command, music, tmp_path):
     assert (
         "power of two"
-        in genre_ray("extract", music, "--out", tmp_path, "--window", 1000, status=1).stderr
+        in command("extract", music, "--out", tmp_path, "--window", 1000, status=1).err
     )
     assert not list(tmp_path.iterdir())
 
 
-def test_inspect(features, finished_run, tmp_path):
-    facts = json.loads(genre_ray("inspect", features.uri, "--json", "--verify").stdout)
+def test_inspect(command, features, finished_run, tmp_path):
+    facts = json.loads(command("inspect", features.uri, "--json", "--verify").out)
     assert (facts["tracks"], facts["frames"], facts["failed"]) == (48, 48 * 11, 0)
-    (layer,) = json.loads(genre_ray("inspect", finished_run / "encoder", "--json").stdout)["layers"]
+    (layer,) = json.loads(command("inspect", finished_run / "encoder", "--json").out)["layers"]
     assert layer["loss"] == pytest.approx(
         layer["reconstruction"] + layer["sparsity"] + layer["decay"]
     )
     song = features.tracks["location"][0].as_py()
-    assert "seconds            4" in genre_ray("inspect", song, "--plot", tmp_path / "s.png").stdout
+    assert "seconds            4" in command("inspect", song, "--plot", tmp_path / "s.png").out
     assert (tmp_path / "s.png").read_bytes().startswith(b"\x89PNG")

@@ -13,8 +13,8 @@ import yaml
 import genre_ray
 from genre_ray import storage
 from genre_ray.cli.commands import COMMANDS
-from genre_ray.cli.options import settings_for
-from genre_ray.models.saved_encoder import SavedEncoder
+from genre_ray.cli.config import settings_for
+from genre_ray.encoders.saved import SavedEncoder
 from tests.processes import ROOT, finish, submit
 
 
@@ -37,7 +37,7 @@ def test_a_submitted_job_with_its_working_directory(head, features, tmp_path):
         "--out",
     ]
     finish(submit(*words, tmp_path, env=head.environment))
-    assert SavedEncoder.load(tmp_path).encoder.sizes == (8,)
+    assert SavedEncoder.load(tmp_path).settings.layers == (8,)
     assert (
         "would be deleted with the job"
         in finish(submit(*words, "encoder", env=head.environment), status=1).stdout
@@ -51,7 +51,7 @@ def test_the_bare_command_with_the_example_config(head, music, tmp_path):
     )
     genre_ray.extract("s3://music/unlabelled", out="s3://music/features")
     finish(submit("jobs/pretrain.py", env=head.environment, cwd=tmp_path))
-    assert SavedEncoder.load("s3://music/encoder").encoder.sizes == (1000, 747)
+    assert SavedEncoder.load("s3://music/encoder").settings.layers == (1000, 747)
 
 
 def test_the_example_config_serves_every_job():
@@ -59,10 +59,8 @@ def test_the_example_config_serves_every_job():
     assert len(jobs) == 6
     for command in (command for command in COMMANDS if command.name in jobs):
         assert os.access(jobs[command.name], os.X_OK)
-        own, *_ = settings_for(
-            command, ["--config", str(ROOT / "cluster/genre-ray.toml")], COMMANDS
-        )
-        assert own.out.startswith("s3://")
+        found = settings_for(command, ["--config", str(ROOT / "cluster/genre-ray.toml")], COMMANDS)
+        assert found["out"].startswith("s3://")
 
 
 def test_the_aws_file_fits_rays_schema_and_ec2s():

@@ -11,9 +11,9 @@ import soundfile
 
 import genre_ray
 from genre_ray import Extraction, GenreRayError, Pretraining, Splitting, Training
+from genre_ray.classifiers.methods import METHODS
 from genre_ray.evaluation.probing import Probing
-from genre_ray.models.settings import METHODS
-from tests.signals import clustered_tracks
+from tests.frames import clustered, task_of
 
 QUICK = Training(method="sae-dnn", layers=(32,), epochs=20)
 FOLDS = Splitting(folds=4)
@@ -32,7 +32,6 @@ def test_run_leaves_a_model_metrics_and_a_report(finished_run):
     assert metrics["split_description"] == "4 folds by artist"
     assert metrics["accuracy"] == (predictions["label"] == predictions["predicted"]).mean() > 0.8
     assert predictions.groupby("artist")["fold"].nunique().max() == 1
-    assert set(metrics["sweep"]["beta_by_fold"]) <= {0.3, 3}
     assert (
         genre_ray.load_model(finished_run / "model").record["score"]["accuracy"]
         == metrics["accuracy"]
@@ -44,20 +43,19 @@ def test_run_leaves_a_model_metrics_and_a_report(finished_run):
 
 
 def test_a_folds_choice_of_beta_ignores_its_test_tracks():
-    tracks, every = clustered_tracks(spread=0.3), np.arange(70)
-    altered = clustered_tracks(spread=0.3)
-    altered.sources[2][:] = 100  # the last six tracks
-    altered = replace(altered, labels=np.where(every < 64, altered.labels, 0))
+    data, altered, every = clustered(spread=0.3), clustered(spread=0.3), np.arange(70)
+    altered.tracks.sources[2][:] = 100  # the last six tracks
+    altered = replace(altered, targets=np.where(every < 64, altered.targets, 0))
     first, second = (
-        Probing.sample(each, every, [every[:64], every], context=1, seed=0).scores(None)
-        for each in (tracks, altered)
+        Probing.sample(task_of(data), each, [every[:64], every], context=1, seed=0).scores(None)
+        for each in (data, altered)
     )
     assert first[0] == second[0]
     assert first[1] != second[1]
 
 
 @pytest.fixture(scope="module")
-def timbres(head, tmp_path_factory):
+def timbres(tmp_path_factory):
     """Each artist has a chord of their own, and a genre that has nothing to do with it."""
     folder, random = tmp_path_factory.mktemp("timbres"), np.random.default_rng(0)
     rows = []
@@ -81,7 +79,7 @@ def timbres(head, tmp_path_factory):
 @pytest.mark.parametrize("method", ["texture-net", "sae-dnn", "scattering-svm"])
 def test_an_audible_artist_fools_random_folds_only(timbres, tmp_path, method):
     def accuracy(split):
-        options = {"layers": (64,), "batch": 16} if METHODS[method].has_network else {}
+        options = {"layers": (64,), "batch": 16} if "layers" in METHODS[method].model_fields else {}
         training = Training(method=method, **options)
         return genre_ray.evaluate(
             timbres, out=tmp_path, training=training, splitting=Splitting(split=split, folds=5)
@@ -93,13 +91,13 @@ def test_an_audible_artist_fools_random_folds_only(timbres, tmp_path, method):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["texture-net", "sae-dnn", "scattering-svm"])
-def test_shuffled_labels_score_at_chance(head, music, tmp_path, method):
+def test_shuffled_labels_score_at_chance(music, tmp_path, method):
     def shuffled(table):
         random = np.random.default_rng(0)
         return table.assign(**{f"shuffle{n}": random.permutation(table["genre"]) for n in range(3)})
 
     source = rewritten(music, tmp_path, shuffled)
-    options = {"layers": (64,), "batch": 16} if METHODS[method].has_network else {}
+    options = {"layers": (64,), "batch": 16} if "layers" in METHODS[method].model_fields else {}
     accuracies = [
         genre_ray.evaluate(
             source,
@@ -127,7 +125,7 @@ def test_the_seed_fixes_the_result_and_finished_folds_are_kept(features, tmp_pat
     assert [file.stat().st_mtime_ns for file in kept] == stamps
 
 
-def test_labels_stay_text_and_copies_and_failures_are_reported(head, music, tmp_path):
+def test_labels_stay_text_and_copies_and_failures_are_reported(music, tmp_path):
     label = "<script>$\\x$</script>"
 
     def change(table):
@@ -150,8 +148,8 @@ def test_labels_stay_text_and_copies_and_failures_are_reported(head, music, tmp_
 
 
 @pytest.mark.slow
-def test_every_method_runs_on_the_same_folds(head, music, tmp_path):
-    others = [method for method in METHODS if method != "texture-net"]
+def test_every_method_runs_on_the_same_folds(music, tmp_path):
+    others = [method for method in METHODS.names() if method != "texture-net"]
     metrics = genre_ray.evaluate(music, out=tmp_path, compare=others, splitting=Splitting(folds=2))
     for other in metrics["comparison"]:
         assert other["accuracy"] > 0.5, other["method"]
@@ -176,7 +174,7 @@ def test_labelled_tracks_are_kept_out_of_pre_training_or_reported(
         features.uri, out=tmp_path / "a", unlabelled=mixed, pretraining=recipe, **options
     )
     assert metrics["heard_in_pretraining"] == 0
-    assert "5 unlabelled tracks are also labelled" in metrics["notes"][-1]
+    assert "5 unlabelled tracks are also test tracks" in metrics["notes"][-1]
 
     genre_ray.pretrain(mixed, out=tmp_path / "encoder", pretraining=recipe)
     metrics = genre_ray.evaluate(
@@ -206,26 +204,8 @@ def test_inputs_that_do_not_fit_are_refused(features, finished_run, tmp_path):
 
 
 @pytest.mark.slow
-def test_kymatio_features_run_through_every_stage(head, music, other_music, tmp_path):
-    labelled = rewritten(music, tmp_path, lambda table: table.iloc[[0, 3, 6, 36, 39, 42]])
-    song = Path(other_music).parent / "techno/4-0.flac"
-    genre_ray.run(
-        labelled,
-        out=tmp_path / "out",
-        unlabelled=song,
-        betas=(1,),
-        splitting=Splitting(folds=2),
-        pretraining=Pretraining(layers=(8,), iterations=3),
-        extraction=Extraction(features="kymatio"),
-    )
-    model = genre_ray.load_model(tmp_path / "out/model")
-    assert model.classifier.tensors["hidden0.weight"].shape == (8, 1286)
-    assert model.predict([Path(music).parent / "techno/1-0.flac"])[0].label == "techno"
-
-
-@pytest.mark.slow
-def test_reproduce_sets_measured_beside_published_figures(head, music, other_music, tmp_path):
-    from genre_ray.workflows.reproduction import reproduce
+def test_reproduce_sets_measured_beside_published_figures(music, other_music, tmp_path):
+    from genre_ray.workflows.reproduce import reproduce
 
     results = reproduce(
         music,

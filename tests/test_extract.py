@@ -34,7 +34,7 @@ def test_shards_hold_each_tracks_scattering_and_pandas_reads_them(features, musi
     assert set(own["artist"]) == {"techno 1"}
 
 
-def test_a_rerun_does_only_what_changed(head, folder, place, said):
+def test_a_rerun_does_only_what_changed(folder, place, said):
     source, out = f"{place}/audio", f"{place}/features"
     for file in folder.rglob("*.flac"):
         storage.write(f"{source}/{file.relative_to(folder)}", file.read_bytes())
@@ -60,7 +60,7 @@ def test_a_rerun_does_only_what_changed(head, folder, place, said):
         genre_ray.extract(source, out=out, extraction=Extraction(duration=10))
 
 
-def test_relabelling_rewrites_only_the_index_and_tags_fill_gaps(head, tmp_path, said):
+def test_relabelling_rewrites_only_the_index_and_tags_fill_gaps(tmp_path, said):
     encode(tmp_path / "a.mp3", chirp(1, 44100), 44100, "libmp3lame", tags={"artist": "Björk"})
     for genre in ("rock", "pop"):
         (tmp_path / "t.csv").write_text(f"path,genre,key\na.mp3,{genre},C minor\ngone.mp3,pop,\n")
@@ -71,7 +71,7 @@ def test_relabelling_rewrites_only_the_index_and_tags_fill_gaps(head, tmp_path, 
     assert found.failures["outcome"].to_pylist() == ["missing"]
 
 
-def test_damage_is_found_and_mended(head, music, features, tmp_path):
+def test_damage_is_found_and_mended(music, features, tmp_path):
     out = Path(shutil.copytree(features.uri, tmp_path / "copy"))
     shard = min((out / "shards").iterdir())
     content = bytearray(shard.read_bytes())

@@ -97,7 +97,7 @@ def test_submitted_jobs_train_a_model_though_a_worker_is_killed(
     best = ["--config", f"{prefix}/sweep/best.toml", "--workers", "2"]
     long = ["--iterations", "200", "--checkpoint-seconds", "0.2", "--precision", "float32"]
     pretraining = job("pretrain", *best, *long, "--out", f"{prefix}/encoder")
-    wait_for(lambda: list(storage.walk(f"{prefix}/sweep/cache/checkpoints")))
+    wait_for(lambda: list(storage.walk(f"{prefix}/sweep/cache/checkpoints"))[1:])
     descendants("ray::RayTrainWorker")[-1].kill()
     assert "resuming after step" in finish(pretraining).stdout
     (layer,) = json.loads(storage.read(f"{prefix}/encoder/encoder.json"))["layers"]
@@ -137,7 +137,7 @@ def test_with_gpus_cpus_decode_and_gpu_actors_scatter(cluster, music, features, 
         extraction = processes.start(
             "extract", music, "--out", f"{prefix}/f", env=cluster.environment
         )
-        wait_for(lambda: descendants("_Scatterer"))
+        wait_for(lambda: descendants("_OnGpu"))
         finish(extraction)
         words = ["pretrain", features.uri, "--out", f"{prefix}/e", "--workers", "2"]
         assert "can give 1" in processes.genre_ray(*words, env=cluster.environment, status=1).stderr

@@ -10,9 +10,11 @@ import pytest
 import torch
 
 import genre_ray
+from genre_ray.encoders.saved import SavedEncoder
+from genre_ray.execution import cluster
+from genre_ray.execution.cluster import LOOPBACK_SWITCH
+from genre_ray.execution.placement import runs_here
 from genre_ray.features.shards import as_matrix
-from genre_ray.models.saved_encoder import SavedEncoder
-from genre_ray.stages.cluster import LOOPBACK_SWITCH
 
 _WITHOUT_RAY = (
     "import sys; sys.modules['ray.data'] = sys.modules['ray._raylet'] = None;"
@@ -35,14 +37,16 @@ def without_ray(*words):
     subprocess.run([sys.executable, "-c", _WITHOUT_RAY, *map(str, words)], check=True)
 
 
-def test_extraction(music, features, tmp_path):
-    without_ray("extract", music, "--out", tmp_path)
-    here, on_ray = (as_matrix(genre_ray.read_features(uri)) for uri in (tmp_path, features.uri))
+@pytest.mark.slow
+def test_extraction(joined, music, tmp_path):
+    without_ray("extract", music, "--out", tmp_path / "here")
+    genre_ray.extract(music, out=tmp_path / "ray")
+    here, on_ray = (as_matrix(genre_ray.read_features(tmp_path / name)) for name in ("here", "ray"))
     assert np.abs(np.exp(here) - np.exp(on_ray)).max() < 1e-4 * np.exp(on_ray).max()
 
 
 @pytest.mark.slow
-def test_training(features, tmp_path):
+def test_training(joined, features, tmp_path):
     options = {"layers": 8, "iterations": 3, "precision": "float32"}
     words = [f"--{name}={value}" for name, value in options.items()]
     without_ray("pretrain", features.uri, "--out", tmp_path / "here", *words)
@@ -50,20 +54,12 @@ def test_training(features, tmp_path):
     expected = genre_ray.pretrain(features.uri, out=tmp_path / "ray", pretraining=recipe)
     found = SavedEncoder.load(tmp_path / "here")
     torch.testing.assert_close(
-        found.encoder.tensors(), expected.encoder.tensors(), rtol=1e-3, atol=1e-4
+        found.encoder.state_dict(), expected.encoder.state_dict(), rtol=1e-3, atol=1e-4
     )
 
 
-def test_a_model_records_the_shape_that_its_encoder_gave_it(features, tmp_path):
-    shape = ["--layers", 8, "--context", 3, "--iterations", 2]
-    without_ray("pretrain", features.uri, "--out", tmp_path / "encoder", *shape)
-    words = ["--encoder", tmp_path / "encoder", "--epochs", 1, "--no-score"]
-    without_ray("finetune", features.uri, "--out", tmp_path / "model", *words)
-    record = genre_ray.load_model(tmp_path / "model").record["training"]
-    assert (record["layers"], record["context"]) == ([8], 3)
-
-
-def test_quick_folds(features, tmp_path):
+@pytest.mark.slow
+def test_quick_folds(joined, features, tmp_path):
     without_ray("evaluate", features.uri, "--out", tmp_path / "here", "--method", "scattering-svm")
     training = genre_ray.Training(method="scattering-svm")
     expected = genre_ray.evaluate(features.uri, out=tmp_path / "ray", training=training)
@@ -72,8 +68,10 @@ def test_quick_folds(features, tmp_path):
     assert found["log_loss"] == pytest.approx(expected["log_loss"], rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "line", ["extract --features kymatio", "pretrain --workers 1", "evaluate", "sweep"]
+    "line",
+    ["extract --features kymatio", "pretrain --workers 1", "evaluate --pretrain-in-folds", "sweep"],
 )
 def test_ray_is_kept_to_loopback_before_it_is_imported(music, features, tmp_path, line):
     """Ray reads that switch on import. The command is ended there, so no Ray starts."""
@@ -84,3 +82,32 @@ def test_ray_is_kept_to_loopback_before_it_is_imported(music, features, tmp_path
         [sys.executable, "-c", _AT_RAYS_IMPORT, LOOPBACK_SWITCH, *words], env=unset
     )
     assert done.returncode == 40
+
+
+@pytest.mark.parametrize(
+    ("resources", "seconds", "pieces", "here"),
+    [
+        ({}, 10, 10, True),
+        ({}, 20, 10, False),
+        ({"device": "cpu"}, 1e6, 1, True),
+        ({"device": "gpu"}, 1, 1, False),
+        ({"workers": 1}, 1, 1, False),
+    ],
+)
+def test_one_rule_places_all_work(resources, seconds, pieces, here, monkeypatch):
+    monkeypatch.setattr(cluster, "_is_connected", lambda: False)
+    assert runs_here(genre_ray.Resources(**resources), seconds=seconds, pieces=pieces) == here
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:9")
+    assert not runs_here(genre_ray.Resources(**resources), seconds=seconds, pieces=pieces)
+
+
+@pytest.mark.slow
+def test_predict_uses_the_ray_that_it_is_given_however_few_the_tracks(
+    joined, finished_run, features
+):
+    song, on_gpu = features.tracks["location"][0].as_py(), genre_ray.Resources(device="gpu")
+    with pytest.raises(genre_ray.GenreRayError, match="has no GPU"):
+        genre_ray.predict(finished_run, song, resources=on_gpu)
+    (expected,) = genre_ray.load_model(finished_run).predict(song)
+    (row,) = genre_ray.predict(finished_run, song).to_pylist()
+    assert row["probability_1"] == pytest.approx(expected.probabilities[row["label"]], abs=1e-3)

@@ -11,9 +11,9 @@ import soundfile
 
 import genre_ray
 from genre_ray import GenreRayError, Training, storage
-from genre_ray.stages import prediction
+from genre_ray.execution import data
+from genre_ray.stages import predict
 from genre_ray.workflows.synthetic import STYLES, compose
-from tests import processes
 from tests.signals import encode
 
 
@@ -57,16 +57,15 @@ def test_top_threshold_and_export(finished_run, songs, tmp_path):
     assert pd.read_csv(tmp_path / "labels.csv")["id"][0] == "'=broken.mp3"
 
 
-def test_a_catalogue_on_ray_gets_the_same_answers_and_resumes(
-    head, finished_run, songs, prefix, monkeypatch
+def test_a_stopped_catalogue_resumes_with_the_same_answers(
+    finished_run, songs, prefix, monkeypatch
 ):
     expected = genre_ray.predict(finished_run, songs).to_pandas()
-    monkeypatch.setattr(prediction, "IN_PROCESS_TRACKS", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(prediction, "_deliver", lambda *_: sys.exit())
+        patch.setattr(predict, "deliver", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             genre_ray.predict(finished_run, songs, out=f"{prefix}/labels.parquet")
-    monkeypatch.setattr(prediction.ShardJob, "run", None)  # nothing is left to compute
+    monkeypatch.setattr(data._Job, "run", None)  # nothing is left to compute
     found = genre_ray.predict(finished_run, songs, out=f"{prefix}/labels.parquet").to_pandas()
     pd.testing.assert_frame_equal(found, expected, atol=1e-4)
     assert [file.uri for file in storage.walk(prefix)] == [f"{prefix}/labels.parquet"]
@@ -82,7 +81,7 @@ def test_embeddings_put_a_style_together(finished_run, other_music, kind):
     assert (styles[distances.argmin(1)] == styles).mean() > 0.8
 
 
-def test_a_timeline_follows_the_song(finished_run, tmp_path):
+def test_a_timeline_follows_the_song(command, finished_run, tmp_path):
     parts = [compose(style, artist=1, piece=9, seconds=40) for style in ("ambient", "techno")]
     soundfile.write(tmp_path / "mix.wav", np.concatenate([*parts, np.zeros(22050 * 5)]), 22050)
     words = [
@@ -93,7 +92,7 @@ def test_a_timeline_follows_the_song(finished_run, tmp_path):
         tmp_path / "mix.png",
         "--json",
     ]
-    rows = [json.loads(line) for line in processes.genre_ray(*words).stdout.splitlines()]
+    rows = [json.loads(line) for line in command(*words).out.splitlines()]
     assert [rows[n]["label"] for n in (2, 11, 16)] == ["ambient", "techno", None]
     assert rows[-1]["end"] == 85
     assert (tmp_path / "mix.png").read_bytes().startswith(b"\x89PNG")
@@ -119,7 +118,7 @@ def test_a_model_moves_to_s3_whole(finished_run, songs, prefix):
         ),
         (
             "model.json",
-            lambda content: content.replace(b'"version": 1', b'"version": 2'),
+            lambda content: content.replace(b'"version": 2', b'"version": 3'),
             "upgrade",
         ),
     ],
@@ -138,9 +137,7 @@ def test_an_input_table_is_never_overwritten(finished_run, music):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["dnn-forest", "hmm-forest", "mfcc-svm"])
-def test_other_methods_are_saved_with_their_features_and_score(
-    head, music, songs, tmp_path, method
-):
+def test_other_methods_are_saved_with_their_features_and_score(music, songs, tmp_path, method):
     genre_ray.finetune(music, out=tmp_path, training=Training(method=method))
     model = genre_ray.load_model(tmp_path)
     assert model.predict([songs / "techno.mp3"])[0].label == "techno"

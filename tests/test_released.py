@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import genre_ray
+from genre_ray.classifiers.methods import METHODS
+from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.features.feature_set import FeatureSet
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.saved_encoder import SavedEncoder
-from genre_ray.workflows.demonstration import write_music
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.workflows.demo import write_music
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "released").iterdir()), ids=lambda p: p.name)
@@ -36,3 +37,22 @@ def test_the_model_says_the_same_of_the_same_music(stored, tmp_path):
     predictions = model.predict(write_music(str(tmp_path), artists=range(2), pieces=1, seconds=1))
     found = [[track.probabilities[name] for name in model.classes] for track in predictions]
     np.testing.assert_allclose(found, expected(stored, "probabilities"), atol=1e-3)
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS.names() if name != "texture-net"])
+def test_every_methods_model_gives_its_numbers_also_once_saved_again(stored, method, tmp_path):
+    music = write_music(str(tmp_path / "music"), artists=range(2), pieces=1, seconds=1)
+    known = json.loads((stored / "methods/expected.json").read_text())[method]
+    genre_ray.load_model(stored / "methods" / method).save(str(tmp_path / "again"))
+    for model in map(genre_ray.load_model, [stored / "methods" / method, tmp_path / "again"]):
+        found = [[t.probabilities[name] for name in model.classes] for t in model.predict(music)]
+        np.testing.assert_allclose(found, known["probabilities"], atol=1e-3)
+    vector = genre_ray.embed(tmp_path / "again", music)["embedding"][0].as_py()
+    np.testing.assert_allclose(vector[:8], known["embedding"], atol=2e-3, rtol=1e-3)
+
+
+def test_a_first_format_model_still_joins_excerpts(stored):
+    model = genre_ray.load_model(stored / "model")
+    excerpts = np.stack(TrackFrames.of_set(FeatureSet.open(stored / "features")).mapped(np.squeeze))
+    joined = model.probabilities(np.concatenate(excerpts[:3]))
+    np.testing.assert_array_equal(model.probabilities(excerpts[:3]), joined)

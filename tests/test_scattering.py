@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genre_ray import Extraction, GenreRayError, Scattering
-from genre_ray.features import scattering
-from genre_ray.features.extractors import extractor, first_order_bands
+from genre_ray.features.scattering import transform as scattering
 from genre_ray.workflows.synthetic import compose
 from tests.reference_scattering import scatter
 
@@ -122,16 +121,16 @@ def test_kymatio_is_itself_at_30_seconds_and_takes_other_lengths():
     waveform = compose("techno", artist=0, piece=0, seconds=35)
     theirs = ScatteringTorch1D(J=13, shape=661500, Q=(8, 2), T=2**13)
     expected = theirs(torch.from_numpy(waveform[:661500])).T.numpy()
-    np.testing.assert_array_equal(extractor(settings).transform(waveform[:661500]), expected)
-    longer = extractor(settings).transform(waveform)
+    np.testing.assert_array_equal(settings.chosen.transform(waveform[:661500]), expected)
+    longer = settings.chosen.transform(waveform)
     assert longer.shape == (95, 1286)
     assert np.linalg.norm(longer[4:76] - expected[4:76]) < 0.02 * np.linalg.norm(expected)
-    assert first_order_bands(settings) == (theirs.meta()["order"] == 1).sum()
+    assert len(settings.chosen.layout.bands) == (theirs.meta()["order"] == 1).sum()
 
 
 def test_the_spectrum_of_a_tone_peaks_in_its_bin():
     tone = np.sin(2 * np.pi * 100 / 1024 * np.arange(22050)).astype(np.float32)
-    frames = extractor(Extraction(features="spectrum")).transform(tone)
+    frames = Extraction(features="spectrum").chosen.transform(tone)
     assert frames.shape == (44, 513)
     assert frames[20].argmax() == 100
     assert frames[20, 100] == pytest.approx(1024 / 4, rel=1e-3)  # a Hann window's gain

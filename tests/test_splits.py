@@ -7,9 +7,11 @@ from scipy.stats import binomtest
 from sklearn.model_selection import StratifiedGroupKFold
 
 from genre_ray import GenreRayError, Splitting
-from genre_ray.evaluation.metrics import Outcome, accuracy_interval, paired_difference, score
+from genre_ray.classifiers.intervals import accuracy_interval, paired_difference
+from genre_ray.classifiers.single_label import SingleLabel
+from genre_ray.classifiers.task import HeldOut
 from genre_ray.evaluation.splits import labelled
-from genre_ray.models.folds import deal
+from genre_ray.training.folds import deal
 
 
 def tracks(count=60, **columns):
@@ -49,7 +51,9 @@ def test_nothing_that_belongs_together_straddles_a_split(seed, split, count):
 
 def test_random_folds_are_stratified_and_seeded():
     first, again, other = (labelled(tracks(), "genre", Splitting(seed=seed)) for seed in (0, 0, 1))
-    assert all(np.bincount(first.labels[fold.test]).tolist() == [2, 2, 2] for fold in first.folds())
+    assert all(
+        np.bincount(first.targets[fold.test]).tolist() == [2, 2, 2] for fold in first.folds()
+    )
     tests = [data.folds()[0].test.tolist() for data in (first, again, other)]
     assert tests[0] == tests[1] != tests[2]
     assert "no artist is known" in first.notes[0]
@@ -74,7 +78,7 @@ def test_irregular_labels_get_a_stated_treatment():
     genre = ["a"] * 30 + ["A"] * 2 + ["b"] * 22 + ["few"] * 3 + ["lone", None, None]
     artist = [None, *map(str, range(59))]
     data = labelled(tracks(genre=genre, artist=artist), "Genre", Splitting())
-    assert (data.classes, data.splitting.split) == (["a", "b", "few"], "artist")
+    assert (data.task.classes, data.splitting.split) == (["a", "b", "few"], "artist")
     assert data.notes == [
         "2 tracks have no genre and are left out.",
         "1 tracks have no artist; each counts as its own.",
@@ -127,8 +131,8 @@ def test_scores_agree_with_scikit_learn_and_scipy():
     random = np.random.default_rng(0)
     truth, probabilities = random.choice(3, 200, p=[0.6, 0.3, 0.1]), random.dirichlet([1] * 3, 200)
     every = np.arange(200)
-    outcome = Outcome(every, every % 2, truth, every, probabilities, None, [], 0)
-    ours, predicted = score(outcome, list("abc")), probabilities.argmax(1)
+    held_out = HeldOut(every, every % 2, truth, every, probabilities, None, [], 0)
+    ours, predicted = SingleLabel(list("abc")).metrics(held_out), probabilities.argmax(1)
     assert ours["balanced_accuracy"] == pytest.approx(
         metrics.balanced_accuracy_score(truth, predicted)
     )
@@ -136,7 +140,7 @@ def test_scores_agree_with_scikit_learn_and_scipy():
     assert ours["confusion"] == metrics.confusion_matrix(truth, predicted).tolist()
     precision = metrics.precision_score(truth, predicted, average=None)
     assert [row["precision"] for row in ours["classes"].values()] == pytest.approx(precision)
-    wilson = binomtest(int(outcome.is_right.sum()), 200).proportion_ci(method="wilson")
+    wilson = binomtest(int((predicted == truth).sum()), 200).proportion_ci(method="wilson")
     assert ours["interval"] == pytest.approx(wilson, abs=1e-3)
 
 

@@ -1,15 +1,18 @@
 import signal
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import genre_ray
-from genre_ray import GenreRayError, Pretraining, Resources, Search
-from genre_ray.models.saved_encoder import SavedEncoder
+from genre_ray import Extraction, GenreRayError, Pretraining, Resources, Search, Splitting, Training
+from genre_ray.encoders.saved import SavedEncoder
 from tests import processes
+from tests.test_evaluate import rewritten
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("joined")]
 
 SHORT = Pretraining(iterations=12)
 
@@ -43,7 +46,7 @@ def test_a_grid_outlives_a_failure_resumes_and_leaves_a_usable_config(
         words = [command, "--config", tmp_path / "s/best.toml", "--out", tmp_path / command]
         processes.genre_ray(*words, env=head.environment)
     trained, best = (SavedEncoder.load(tmp_path / name) for name in ("pretrain", "s/encoder"))
-    torch.testing.assert_close(trained.encoder.tensors(), best.encoder.tensors())
+    torch.testing.assert_close(trained.encoder.state_dict(), best.encoder.state_dict())
     assert genre_ray.load_model(tmp_path / "finetune").record[
         "pretraining"
     ] == best.settings.model_dump(mode="json")
@@ -71,7 +74,7 @@ def test_ray_train_workers_do_not_change_the_model(features, other_features, tmp
             training=genre_ray.Training(method="sae-dnn", epochs=1, precision="float32"),
             pretraining=Pretraining(layers=(16,), iterations=4, precision="float32"),
             resources=Resources(workers=workers),
-        ).classifier.tensors
+        ).classifier.state_dict()
 
     torch.testing.assert_close(trained(3), trained(1), rtol=1e-3, atol=1e-4)  # there are two shards
 
@@ -88,7 +91,7 @@ def test_ctrl_c_says_so_and_the_same_command_goes_on(head, features, tmp_path):
         0,
     ]
     first = processes.start(*words, env=head.environment)
-    processes.wait_for(lambda: list(tmp_path.glob("cache/checkpoints/*.safetensors")))
+    processes.wait_for(lambda: list(tmp_path.glob("cache/checkpoints/*/checkpoint.json")))
     first.send_signal(signal.SIGINT)
     assert "Stopped" in processes.finish(first, status=130).stderr
     assert "resuming after step" in processes.genre_ray(*words, env=head.environment).stderr
@@ -107,3 +110,65 @@ def test_what_workers_cannot_do_is_a_quick_error(features, tmp_path):
     ]:
         with pytest.raises(GenreRayError, match=cause):
             genre_ray.pretrain(features.uri, out=tmp_path, **options)
+
+
+def test_kymatio_features_run_through_every_stage(music, other_music, tmp_path):
+    labelled = rewritten(music, tmp_path, lambda table: table.iloc[[0, 3, 6, 36, 39, 42]])
+    song = Path(other_music).parent / "techno/4-0.flac"
+    genre_ray.run(
+        labelled,
+        out=tmp_path / "out",
+        unlabelled=song,
+        betas=(1,),
+        splitting=Splitting(folds=2),
+        pretraining=Pretraining(layers=(8,), iterations=3),
+        extraction=Extraction(features="kymatio"),
+    )
+    model = genre_ray.load_model(tmp_path / "out/model")
+    assert model.classifier.state_dict()["encoder.layer0.encoder"].shape == (8, 1286)
+    assert model.predict([Path(music).parent / "techno/1-0.flac"])[0].label == "techno"
+
+
+def test_in_run_a_fold_chooses_beta_without_its_test_tracks(
+    features, other_features, tmp_path, monkeypatch
+):
+    """Probes on a fold's training tracks are made to favour a β of their own."""
+    from genre_ray.evaluation.probing import Probing
+    from genre_ray.workflows import run as module
+
+    sample, run_trials, probed, betas = Probing.sample, module.run_trials, [], (0.3, 1.0, 3.0)
+
+    def sampled(task, data, subsets, *rest):
+        probed.append(sample(task, data, subsets, *rest))
+        return probed[-1]
+
+    def slanted(*arguments):
+        swept = run_trials(*arguments)
+        for number, trial in enumerate(swept.trials):
+            trial.scores[number] = trial.scores[number]._replace(accuracy=2)
+        return swept
+
+    monkeypatch.setattr(Probing, "sample", sampled)
+    monkeypatch.setattr(module, "run_trials", slanted)
+    options = {
+        "unlabelled": other_features.uri,
+        "training": Training(method="sae-dnn", epochs=2),
+        "splitting": Splitting(folds=2),
+        "resources": Resources(cache=str(tmp_path / "cache")),
+    }
+    recipe = Pretraining(layers=(16,), iterations=5)
+    found = genre_ray.run(
+        features.uri, out=tmp_path / "a", betas=betas, pretraining=recipe, **options
+    )
+    assert (found["sweep"]["beta_by_fold"], found["sweep"]["beta"]) == ([0.3, 1], 3)
+    assert genre_ray.load_model(tmp_path / "a").record["pretraining"]["beta"] == 3
+    table, ids = pd.read_parquet(tmp_path / "a/predictions.parquet"), features.tracks["id"]
+    for fold, beta in enumerate(betas[:2]):
+        own = table[table["fold"] == fold]
+        is_probed = probed[0].subsets[fold] >= 0
+        np.testing.assert_array_equal(is_probed, ~np.isin(ids, own["id"]))
+        fixed = recipe.with_(beta=beta)
+        genre_ray.evaluate(features.uri, out=tmp_path / "b", pretraining=fixed, **options)
+        expected = pd.read_parquet(tmp_path / "b/predictions.parquet")
+        pd.testing.assert_frame_equal(own, expected[expected["fold"] == fold])
+    assert "Probe accuracy against β" in (tmp_path / "a/report.html").read_text()

@@ -1,98 +1,116 @@
-"""Scores of held-out predictions. Intervals are 95%, and allow for a group's being alike."""
+"""One label a track. A target is the number of its class."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
+from torch.nn import functional
 
-_Z = 1.959964
+from genre_ray.classifiers.intervals import accuracy_interval, paired_difference
+from genre_ray.classifiers.task import Calibration, HeldOut, Scores, Task
+from genre_ray.training.lbfgs import minimise
+from genre_ray.wording import percent
+
 _CALIBRATION_BINS = 10
+_UNEVEN = 1.5  # the largest class over the smallest, from which accuracy alone can mislead
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One method's predictions, one entry a test track."""
+class SingleLabel(Task):
+    def membership(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, None] == np.arange(len(self.classes))
 
-    positions: np.ndarray  # among the labelled tracks
-    fold: np.ndarray
-    truth: np.ndarray
-    groups: np.ndarray
-    probabilities: np.ndarray  # (tracks, classes)
-    frame_votes: np.ndarray | None  # (tracks, classes)
-    histories: list[list[dict[str, float]]]  # one a fold
-    seconds: float  # of CPU time, summed over the folds
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return targets
 
-    @property
-    def predicted(self) -> np.ndarray:
-        return self.probabilities.argmax(1)
+    def class_weights(self, targets: np.ndarray, balance: float) -> torch.Tensor:
+        """A class's frequency to the power −`balance`, scaled so that tracks weigh 1 on average."""
+        counts = np.bincount(targets, minlength=len(self.classes))
+        weights = counts.clip(min=1).astype(float) ** -balance
+        return torch.tensor(weights / weights[targets].mean(), dtype=torch.float32)
 
-    @property
-    def is_right(self) -> np.ndarray:
-        return self.predicted == self.truth
+    def loss(
+        self, logits: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        return functional.cross_entropy(logits, targets, weights, reduction="sum")
 
+    def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits.softmax(1)
 
-def score(outcome: Outcome, classes: list[str]) -> dict[str, Any]:
-    truth, right = outcome.truth, outcome.is_right
-    confusion = np.zeros((len(classes),) * 2, int)
-    np.add.at(confusion, (truth, outcome.predicted), 1)
-    hits, support, claimed = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
-    tracks = np.arange(len(truth))
-    votes = outcome.frame_votes
-    return {
-        "accuracy": float(right.mean()),
-        "interval": accuracy_interval(right, outcome.groups),
-        "balanced_accuracy": float((hits[support > 0] / support[support > 0]).mean()),
-        "frame_accuracy": None
-        if votes is None
-        else float(votes[tracks, truth].sum() / votes.sum()),
-        "log_loss": float(-np.log(outcome.probabilities[tracks, truth].clip(min=1e-12)).mean()),
-        "calibration_error": _calibration_error(outcome.probabilities.max(1), right),
-        "tracks": len(truth),
-        "classes": {
-            name: {
-                "precision": float(hits[n] / claimed[n]) if claimed[n] else None,
-                "recall": float(hits[n] / support[n]) if support[n] else None,
-                "tracks": int(support[n]),
-            }
-            for n, name in enumerate(classes)
-        },
-        "confusion": confusion.tolist(),
-        "folds": [
-            {
-                "tracks": int((outcome.fold == n).sum()),
-                "accuracy": float(right[outcome.fold == n].mean()),
-            }
-            for n in np.unique(outcome.fold)
-        ],
-        "cpu_seconds": outcome.seconds,
-    }
+    def calibrate(
+        self, scores: torch.Tensor, targets: np.ndarray, weights: torch.Tensor | None = None
+    ) -> Calibration:
+        """One gain, and a bias that is a multiple of log `weights`, against common classes.
 
+        Both have a weak prior, which keeps them finite when every held-out track is right.
+        """
+        lean = torch.zeros(len(self.classes)) if weights is None else weights.log()
 
-def accuracy_interval(is_right: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
-    """Wilson's interval, for the number of independent tracks that the groups are worth."""
-    share, count = float(is_right.mean()), float(len(is_right))
-    if variance := _variance_of_mean(is_right.astype(float), groups):
-        count = min(count, share * (1 - share) / variance)
-    elif share in (0, 1):
-        count = len(np.unique(groups))
-    center = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
-    half = _Z * (share * (1 - share) / count + _Z**2 / (4 * count**2)) ** 0.5 / (1 + _Z**2 / count)
-    return max(0, center - half), min(1, center + half)
+        def loss(point: torch.Tensor) -> torch.Tensor:
+            logits = point[0].exp() * scores + point[1] * lean
+            return self.loss(logits, torch.from_numpy(targets), weights) + point @ point
 
+        log_gain, share = minimise(loss, torch.zeros(2), iterations=15)
+        return Calibration(log_gain.exp(), share * lean)
 
-def paired_difference(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    """How much more often `first` is right than `second` on the same tracks."""
-    gains = first.astype(float) - second
-    mean, half = float(gains.mean()), _Z * _variance_of_mean(gains, groups) ** 0.5
-    return {"difference": mean, "difference_interval": (mean - half, mean + half)}
+    def vote(self, probabilities: np.ndarray) -> Scores:
+        """Each part votes for its likeliest class. The mean is one more vote, to break ties."""
+        votes = np.bincount(probabilities.argmax(1), minlength=len(self.classes))
+        return Scores((votes + probabilities.mean(0)) / (len(probabilities) + 1), votes)
 
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities.argmax(1)
 
-def _variance_of_mean(values: np.ndarray, groups: np.ndarray) -> float:
-    """The cluster-robust estimate."""
-    totals = np.bincount(np.unique(groups, return_inverse=True)[1], values - values.mean())
-    return float((totals**2).sum() / len(values) ** 2 * len(totals) / max(1, len(totals) - 1))
+    def names(self, targets: np.ndarray) -> list[Any]:
+        return [self.classes[target] for target in targets]
 
+    def merit(self, probabilities: np.ndarray, targets: np.ndarray) -> float:
+        return float((self.decide(probabilities) == targets).mean())
 
-def _calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
-    bins = (confidence * _CALIBRATION_BINS).astype(int).clip(max=_CALIBRATION_BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins))
+    def compare(self, first: HeldOut, second: HeldOut) -> dict[str, Any]:
+        right = (self.decide(each.probabilities) == each.targets for each in (first, second))
+        return paired_difference(next(right), next(right), first.groups)
+
+    def metrics(self, held_out: HeldOut) -> dict[str, Any]:
+        truth, shares, votes = held_out.targets, held_out.probabilities, held_out.frame_votes
+        right, tracks = self.decide(shares) == truth, np.arange(len(truth))
+        confusion = np.zeros((len(self.classes),) * 2, int)
+        np.add.at(confusion, (truth, self.decide(shares)), 1)
+        hits, support, claimed = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+        bins = (shares.max(1) * _CALIBRATION_BINS).astype(int).clip(max=_CALIBRATION_BINS - 1)
+        figures = {
+            "accuracy": float(right.mean()),
+            "interval": accuracy_interval(right, held_out.groups),
+            "majority_accuracy": float(support.max() / len(truth)),
+            "balanced_accuracy": float((hits[support > 0] / support[support > 0]).mean()),
+            "frame_accuracy": None if votes is None else votes[tracks, truth].sum() / votes.sum(),
+            "log_loss": float(-np.log(shares[tracks, truth].clip(min=1e-12)).mean()),
+            "calibration_error": np.abs(np.bincount(bins, shares.max(1) - right)).sum() / len(bins),
+            "tracks": len(truth),
+            "classes": {
+                name: {
+                    "precision": float(hits[n] / claimed[n]) if claimed[n] else None,
+                    "recall": float(hits[n] / support[n]) if support[n] else None,
+                    "tracks": int(support[n]),
+                }
+                for n, name in enumerate(self.classes)
+            },
+            "confusion": confusion.tolist(),
+            "folds": [
+                {"tracks": int(inside.sum()), "accuracy": float(right[inside].mean())}
+                for inside in (held_out.fold == n for n in np.unique(held_out.fold))
+            ],
+        }
+        return figures | {"headline": self._headline(figures, support)}
+
+    def _headline(self, figures: dict[str, Any], support: np.ndarray) -> str:
+        low, high = map(percent, figures["interval"])
+        line = (
+            f"{percent(figures['accuracy'])} of {figures['tracks']:,} tracks right (95% interval"
+            f" {low} to {high}); always guessing {self.classes[support.argmax()]} gets"
+            f" {percent(figures['majority_accuracy'])}"
+        )
+        tested = support[support > 0]
+        if tested.max() >= _UNEVEN * tested.min():
+            balanced, guessed = percent(figures["balanced_accuracy"]), percent(1 / len(tested))
+            line += f". Balanced accuracy is {balanced}, where guessing gets {guessed}"
+        return line

@@ -1,102 +1,69 @@
 """RBF support-vector machines on one vector a track. scikit-learn fits; plain tensors predict."""
 
 from itertools import combinations
-from typing import Self
 
 import numpy as np
 import torch
+from torch import nn
 
-from genre_ray.errors import GenreRayError
-from genre_ray.models.calibration import calibrate
-from genre_ray.models.classifier import Lesson, Verdict, mean_and_deviation
-from genre_ray.models.examples import Scaler
-from genre_ray.models.journal import Tensors
-
-MAX_TRACKS = 25_000
-"""The kernel matrix is square in the tracks: 7.5 GB at this size."""
+from genre_ray.classifiers.task import Calibration, Task
+from genre_ray.training.layers import Arrays, Scaler
 
 _C = 3.0
 _CALIBRATION_FOLDS = 5
 
 
-class PooledSvm:
-    """The baseline: each feature's mean and deviation over the track."""
+class Svm(nn.Module):
+    """One-against-one with C = 3 and scikit-learn's default width, calibrated by inner folds."""
 
-    def __init__(self, tensors: Tensors) -> None:
-        self.tensors = tensors
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scaler, self.machine, self.calibration = Scaler(width), Arrays(), Calibration()
 
-    @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
-        tracks = lesson.tracks
-        if len(tracks) > MAX_TRACKS:
-            raise GenreRayError(
-                f"{lesson.settings.method} takes up to {MAX_TRACKS:,} tracks, not {len(tracks):,}:"
-                " use the default method"
-            )
-        vectors = torch.from_numpy(np.stack(tracks.mapped(mean_and_deviation)))
-        return cls(fit_svm(vectors, tracks.labels, lesson.groups, lesson.classes))
+    def fit(
+        self,
+        vectors: torch.Tensor,
+        targets: np.ndarray,
+        groups: np.ndarray,
+        task: Task,
+        *,
+        emphasis: torch.Tensor | None = None,
+        weights: torch.Tensor | None = None,
+    ) -> None:
+        """`emphasis` is each standardised column's share of the squared distance."""
+        emphasis = torch.ones(vectors.shape[1]) if emphasis is None else emphasis
+        variance = self.scaler.fit([vectors])(vectors).square().mean(0) @ emphasis
+        self.scaler.scale.mul_((variance.clamp(min=1e-12) / emphasis).sqrt())
+        points = self.scaler(vectors)
+        kernel, classes = _kernel(points, points), len(task.classes)
 
-    def classify(self, frames: np.ndarray) -> Verdict:
-        vector = torch.from_numpy(mean_and_deviation(frames))
-        return Verdict(svm_logits(self.tensors, vector).softmax(0).numpy())
+        part = np.unique(groups, return_inverse=True)[1] % _CALIBRATION_FOLDS
+        scores = torch.zeros(len(targets), classes)
+        is_scored = np.zeros(len(targets), bool)
+        for number in np.unique(part):
+            held, rest = np.flatnonzero(part == number), np.flatnonzero(part != number)
+            if len(set(targets[rest])) > 1:
+                machine = _machine(kernel[rest][:, rest], targets[rest], classes)
+                support = rest[machine["support"].numpy()]
+                scores[held] = _worst_margins(machine, kernel[held][:, support])
+                is_scored[held] = np.isin(targets[held], targets[rest])
+        self.calibration = task.calibrate(scores[is_scored], targets[is_scored], weights)
+        machine = _machine(kernel, targets, classes)
+        self.machine = machine.keep(support=points[machine["support"]])
 
-    def embed(self, frames: np.ndarray) -> np.ndarray:
-        return svm_input(self.tensors, torch.from_numpy(mean_and_deviation(frames))).numpy()
-
-
-def fit_svm(
-    vectors: torch.Tensor,
-    labels: np.ndarray,
-    groups: np.ndarray,
-    classes: int,
-    *,
-    emphasis: torch.Tensor | None = None,
-    weights: torch.Tensor | None = None,
-) -> Tensors:
-    """One-against-one with C = 3 and scikit-learn's default width, calibrated by inner folds.
-
-    `emphasis` is each standardised column's share of the squared distance.
-    """
-    scaler = Scaler.fit(iter([vectors]), vectors.shape[1])
-    emphasis = torch.ones(vectors.shape[1]) if emphasis is None else emphasis
-    variance = (scaler(vectors).square().mean(0) @ emphasis).clamp(min=1e-12)
-    scaler = Scaler(scaler.mean, scaler.scale * (variance / emphasis).sqrt())
-    points = scaler(vectors)
-    kernel = _kernel(points, points)
-
-    part = np.unique(groups, return_inverse=True)[1] % _CALIBRATION_FOLDS
-    scores = torch.zeros(len(labels), classes)
-    is_scored = np.zeros(len(labels), bool)
-    for number in np.unique(part):
-        held, rest = np.flatnonzero(part == number), np.flatnonzero(part != number)
-        if len(set(labels[rest])) > 1:
-            machine = _machine(kernel[rest][:, rest], labels[rest], classes)
-            scores[held] = _worst_margins(
-                machine, kernel[held][:, rest[machine["support"].numpy()]]
-            )
-            is_scored[held] = np.isin(labels[held], labels[rest])
-    gain, bias = calibrate(scores[is_scored], labels[is_scored], weights)
-
-    machine = _machine(kernel, labels, classes)
-    machine["support"] = points[machine["support"]]
-    return machine | scaler._asdict() | {"gain": gain, "bias": bias}
-
-
-def svm_input(tensors: Tensors, vector: torch.Tensor) -> torch.Tensor:
-    return Scaler(tensors["mean"], tensors["scale"])(vector)
-
-
-def svm_logits(tensors: Tensors, vector: torch.Tensor) -> torch.Tensor:
-    similarities = _kernel(svm_input(tensors, vector)[None], tensors["support"])
-    return tensors["gain"] * _worst_margins(tensors, similarities)[0] + tensors["bias"]
+    def forward(self, vectors: torch.Tensor) -> torch.Tensor:
+        """(tracks, width) -> (tracks, classes) logits."""
+        similarities = _kernel(self.scaler(vectors), self.machine["support"])
+        return self.calibration(_worst_margins(self.machine, similarities))
 
 
 def _kernel(points: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
+    """exp(−‖p − o‖²), as (points, others)."""
     lengths, other_lengths = (torch.linalg.vector_norm(p, dim=1) ** 2 for p in (points, others))
     return (points @ others.T).mul_(2).sub_(lengths[:, None]).sub_(other_lengths).exp_()
 
 
-def _machine(kernel: torch.Tensor, labels: np.ndarray, classes: int) -> Tensors:
+def _machine(kernel: torch.Tensor, labels: np.ndarray, classes: int) -> Arrays:
     from sklearn.svm import SVC
 
     fitted = SVC(C=_C, kernel="precomputed").fit(kernel.numpy(), labels)
@@ -115,15 +82,15 @@ def _machine(kernel: torch.Tensor, labels: np.ndarray, classes: int) -> Tensors:
         coefficients[owner == j, present[i]] = -sign * fitted.dual_coef_[i, owner == j]
         offsets[present[i], present[j]] = sign * fitted.intercept_[pair]
         offsets[present[j], present[i]] = -sign * fitted.intercept_[pair]
-    return {
-        "support": torch.from_numpy(fitted.support_).long(),
-        "owner": torch.from_numpy(present[owner]).long(),
-        "coefficients": torch.from_numpy(coefficients),
-        "offsets": torch.from_numpy(offsets),
-    }
+    return Arrays().keep(
+        support=fitted.support_.astype(int),
+        owner=present[owner],
+        coefficients=coefficients,
+        offsets=offsets,
+    )
 
 
-def _worst_margins(machine: Tensors, similarities: torch.Tensor) -> torch.Tensor:
+def _worst_margins(machine: Arrays, similarities: torch.Tensor) -> torch.Tensor:
     """(tracks, classes): each class's margin in its hardest duel.
 
     A class that wins all its duels has the largest, as it has the most votes in libsvm.

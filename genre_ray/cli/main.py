@@ -10,7 +10,8 @@ from pydantic import ValidationError
 
 from genre_ray import __version__
 from genre_ray.cli.commands import COMMANDS
-from genre_ray.cli.options import explain, settings_for, suggestion
+from genre_ray.cli.config import settings_for
+from genre_ray.cli.options import explain, suggestion
 from genre_ray.cli.terminal import printable, quiet_terminal
 from genre_ray.errors import GenreRayError
 
@@ -48,7 +49,7 @@ def _execute(name: str, words: Sequence[str]) -> None:
     settings = settings_for(commands[name], words, COMMANDS)
     with quiet_terminal() as terminal:
         try:
-            commands[name].action(terminal, *settings)
+            commands[name].carry_out(terminal, settings)
         except (GenreRayError, ValidationError, OSError):
             raise
         except Exception as error:

@@ -1,20 +1,22 @@
-"""Command-line options and config files, both derived from the settings classes."""
+"""A command's options, derived from its stage's signature and the settings classes in it."""
 
 import argparse
 import difflib
-import os
-import tomllib
+import inspect
 import typing
+import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import ValidationError, create_model
 from pydantic.fields import FieldInfo
 
 from genre_ray.errors import GenreRayError
-from genre_ray.settings import Settings, option_name
+from genre_ray.settings import Choice, Settings, option_name
 
 DEFAULT_CONFIG = "genre-ray.toml"
 
@@ -24,21 +26,65 @@ class Command:
     name: str
     summary: str
     example: str
-    action: Callable[..., None]
-    groups: Sequence[type[Settings]]  # `action` gets one of each
-    positional: Sequence[str] = ("source",)
-    hidden: dict[type[Settings], Iterable[str]] = field(default_factory=dict)
+    stage: str | None  # "module:function" within genre_ray, imported when it is needed
+    show: Callable[..., None]  # gets the terminal, the stage's result and the options that it names
+    hidden: dict[str, Iterable[str]] = field(default_factory=dict)  # options, by stage parameter
 
-    def fields(self, group: type[Settings]) -> dict[str, FieldInfo]:
-        hidden = set(self.hidden.get(group, ()))
-        return {
-            info.alias or name: info
-            for name, info in group.model_fields.items()
-            if name not in hidden
-        }
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        return resolve_name(f"genre_ray.{self.stage}") if self.stage else lambda: None
+
+    @cached_property
+    def groups(self) -> dict[str, type[Settings]]:
+        """The stage's settings classes by parameter, after its described arguments under ""."""
+        own: dict[str, Any] = {}
+        groups = {}
+        for function in (self.function, self.show):
+            for name, parameter in inspect.signature(function).parameters.items():
+                kind, default = parameter.annotation, parameter.default
+                if typing.get_origin(kind) is Annotated:
+                    own[name] = (kind, ... if default is parameter.empty else default)
+                elif isinstance(default, Settings):
+                    groups[name] = kind
+        with warnings.catch_warnings(action="ignore"):  # `json` is also a method's name
+            return {"": create_model("Arguments", __base__=Settings, **own)} | groups
+
+    @property
+    def positional(self) -> list[str]:
+        parameters = inspect.signature(self.function).parameters.values()
+        return [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+    def fields(self, group: str) -> dict[str, dict[str, FieldInfo]]:
+        """Each option, and how each registry entry that has it declares it, or "" the group."""
+        kind = self.groups[group]
+        fields = {name: {"": info} for name, info in kind.model_fields.items()}
+        for entry in kind.registry.names() if issubclass(kind, Choice) else ():
+            with suppress(ValueError):  # one that does not load says so when it is chosen
+                for name, info in kind.registry[entry].model_fields.items():  # type: ignore[attr-defined]
+                    fields.setdefault(name, {})[entry] = info
+        return {name: fields[name] for name in fields if name not in self.hidden.get(group, ())}
 
     def names(self) -> set[str]:
         return {name for group in self.groups for name in self.fields(group)}
+
+    def settings(self, values: dict[str, Any]) -> dict[str, Any]:
+        """The keyword arguments that the options' `values` make. One option may set several."""
+        try:
+            settings = {
+                group: kind(**{name: values[name] for name in self.fields(group) if name in values})
+                for group, kind in self.groups.items()
+            }
+        except ValidationError as error:
+            raise GenreRayError(explain(error, self.positional)) from None
+        return dict(settings.pop("")) | settings
+
+    def carry_out(self, terminal: Any, settings: dict[str, Any]) -> None:
+        def wanted_by(function: Callable[..., Any]) -> dict[str, Any]:
+            return {
+                k: v for k, v in settings.items() if k in inspect.signature(function).parameters
+            }
+
+        self.show(terminal, self.function(**wanted_by(self.function)), **wanted_by(self.show))
 
 
 class Parser(argparse.ArgumentParser):
@@ -59,29 +105,13 @@ def parser_for(command: Command) -> Parser:
         "--config", metavar="FILE", help=f"TOML options (default: {DEFAULT_CONFIG})"
     )
     added = set()
-    for group in command.groups:
-        section = parser.add_argument_group(group.__doc__ or "Arguments")
-        for name, info in command.fields(group).items():
-            if name not in added:  # an option that two groups share, such as --seed, sets both
+    for group, kind in command.groups.items():
+        section = parser.add_argument_group(kind.__doc__ or "Arguments")
+        for name, declared in command.fields(group).items():
+            if name not in added:
                 added.add(name)
-                _add(section, name, info, is_positional=name in command.positional)
+                _add(section, name, declared, _help(kind, name, declared), command.positional)
     return parser
-
-
-def settings_for(
-    command: Command, words: Sequence[str], commands: Sequence[Command]
-) -> list[Settings]:
-    """The command line over the config file's section for the command, over its top level."""
-    typed = vars(parser_for(command).parse_intermixed_args(words))
-    typed = {name: value for name, value in typed.items() if value not in (None, [])}
-    values = _configured(typed.pop("config", None), command, commands) | typed
-    try:
-        return [
-            group(**{name: values[name] for name in command.fields(group) if name in values})
-            for group in command.groups
-        ]
-    except ValidationError as error:
-        raise GenreRayError(explain(error, command.positional)) from None
 
 
 def explain(error: ValidationError, positional: Sequence[str] = ()) -> str:
@@ -101,57 +131,37 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
-def _add(section: Any, name: str, info: FieldInfo, *, is_positional: bool) -> None:
-    text = (info.description or "").replace("%", "%%")
-    if is_positional:
-        count = "*" if typing.get_origin(info.annotation) is list else "?"
+def _add(
+    section: Any, name: str, declared: dict[str, FieldInfo], text: str, positional: list[str]
+) -> None:
+    if name in positional:
+        count = "*" if name == "sources" else "?"
         section.add_argument(name, nargs=count, default=None, metavar=name.upper(), help=text)
-    elif info.annotation is bool:
-        action = argparse.BooleanOptionalAction
-        section.add_argument(
-            option_name(name), action=action, help=text + " (default)" * info.default
-        )
+    elif any(info.annotation is bool for info in declared.values()):
+        section.add_argument(option_name(name), action=argparse.BooleanOptionalAction, help=text)
     else:
-        is_choice = typing.get_origin(info.annotation) is typing.Literal
-        choices = f": {', '.join(typing.get_args(info.annotation))}" if is_choice else ""
-        has_default = not info.is_required() and info.default not in (None, ())
-        default = f" (default: {_shown(info.default)})" if has_default else ""
-        section.add_argument(option_name(name), metavar="X", help=text + choices + default)
+        section.add_argument(option_name(name), metavar="X", help=text)
+
+
+def _help(kind: type[Settings], name: str, declared: dict[str, FieldInfo]) -> str:
+    info = next(iter(declared.values()))
+    choices = typing.get_args(info.annotation) * (
+        typing.get_origin(info.annotation) is typing.Literal
+    )
+    entries = kind.registry.names() if issubclass(kind, Choice) else []
+    if name == next(iter(kind.model_fields)):
+        choices = choices or tuple(entries)
+    defaults: dict[str, list[str]] = {}
+    for entry, each in declared.items():
+        if not each.is_required() and each.default not in (None, ()) and each.default is not False:
+            defaults.setdefault(_shown(each.default), []).append(entry)
+    shown = "; ".join(
+        value if users in ([""], entries) else f"{value} for {', '.join(users)}"
+        for value, users in defaults.items()
+    )
+    text = (info.description or "") + f": {', '.join(choices)}" * bool(choices)
+    return (text + f" (default: {shown})" * bool(shown)).replace("%", "%%")
 
 
 def _shown(value: Any) -> str:
     return ",".join(map(_shown, value)) if isinstance(value, tuple) else str(value)
-
-
-def _configured(path: str | None, command: Command, commands: Sequence[Command]) -> dict[str, Any]:
-    path = path or os.environ.get("GENRE_RAY_CONFIG")
-    if not path and not Path(DEFAULT_CONFIG).is_file():
-        return {}
-    from genre_ray import storage
-
-    path = path or DEFAULT_CONFIG
-    try:
-        content = tomllib.loads(storage.read(storage.absolute(path)).decode("utf-8-sig"))
-    except ValueError as error:
-        raise GenreRayError(f"{path} is not valid UTF-8 TOML: {error}") from None
-    known = {each.name: each.names() for each in commands}
-    top = {key: value for key, value in content.items() if not isinstance(value, dict)}
-    values = _checked(top, set().union(*known.values()), path)
-    values = {key: value for key, value in values.items() if key in known[command.name]}
-    for key in content.keys() - top.keys():
-        if key.lower() not in known:
-            raise GenreRayError(
-                f"{path} has a section [{key}], which is no command{suggestion(key, known)}"
-            )
-        section = _checked(content[key], known[key.lower()], f"[{key}] in {path}")
-        values |= section if key.lower() == command.name else {}
-    return values
-
-
-def _checked(values: dict[str, Any], known: set[str], place: str) -> dict[str, Any]:
-    renamed = {key.lower().replace("-", "_"): value for key, value in values.items()}
-    if unknown := sorted(renamed.keys() - known):
-        raise GenreRayError(
-            f"{place} has an unknown option {unknown[0]!r}{suggestion(unknown[0], known)}"
-        )
-    return renamed

@@ -1,16 +1,51 @@
-"""What the training commands print when they finish."""
+"""What each command prints of its stage's result. Heavy modules are imported only when needed."""
 
-from typing import Any
+import json as json_module
+import threading
+from collections import Counter
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from genre_ray import storage
 from genre_ray.cli.terminal import Terminal
-from genre_ray.evaluation.report import headline, percent
-from genre_ray.stages.sweeping import Sweep
+from genre_ray.errors import GenreRayError
+from genre_ray.wording import headline, percent
+
+Json = Annotated[bool, Field(description="print JSON")]
 
 
-def show_evaluation(terminal: Terminal, metrics: dict[str, Any], out: str) -> None:
-    _show_notes(terminal, metrics["notes"])
-    terminal.print(f"{metrics['method']}: {headline(metrics)}")
+def catalog(terminal: Terminal, tracks: Any, out: str) -> None:
+    genres = tracks["genre"].to_pylist()
+    terminal.table(["genre", "tracks"], Counter(filter(None, genres)).most_common(30))
+    tags = tracks["tags"].to_pylist()
+    tagged = sum(bool(names) and not genre for genre, names in zip(genres, tags, strict=True))
+    cause = f", {tagged:,} of them because their tags give several genres or none" * bool(tagged)
+    terminal.print(
+        f"Wrote {len(tracks):,} tracks to {out}. {genres.count(None):,} are unlabelled{cause}."
+    )
+
+
+def features(terminal: Terminal, found: Any, out: str) -> None:
+    counts = f"{len(found.tracks):,} tracks, {len(found.failures):,} failed"
+    terminal.print(f"Feature set: {out} ({counts})")
+
+
+def encoder(terminal: Terminal, saved: Any, out: str) -> None:
+    for layer in saved.encoder.summary():
+        terminal.say(_in_words({k: v for k, v in layer.items() if "second" not in k}))
+    terminal.print(f"Encoder: {out}")
+
+
+def model(terminal: Terminal, trained: Any, out: str) -> None:
+    if score := trained.record["score"]:
+        _scores(terminal, trained.record["training"] | score)
+    terminal.print(f"Model: {out}")
+
+
+def evaluation(terminal: Terminal, metrics: dict[str, Any], out: str) -> None:
+    _scores(terminal, metrics)
     terminal.table(
         ["against", "accuracy", "points ahead", "95% interval"],
         (
@@ -26,31 +61,35 @@ def show_evaluation(terminal: Terminal, metrics: dict[str, Any], out: str) -> No
     terminal.print(f"Report: {storage.join(out, 'report.html')}")
 
 
-def show_run(terminal: Terminal, metrics: dict[str, Any], out: str) -> None:
+def run(terminal: Terminal, metrics: dict[str, Any], out: str) -> None:
     terminal.print(
         "Time: " + ", ".join(f"{stage} {s:.0f} s" for stage, s in metrics["seconds"].items())
     )
-    show_evaluation(terminal, metrics, out)
+    evaluation(terminal, metrics, out)
     terminal.print(f"Next: genre-ray predict {storage.join(out, 'model')} SONG.mp3")
 
 
-def show_sweep(terminal: Terminal, sweep: Sweep, out: str) -> None:
-    rows = [row | {"accuracy": percent(row["accuracy"])} for row in sweep.rows()]
+def demo(terminal: Terminal, metrics: dict[str, Any], out: str) -> None:
+    run(terminal, metrics, storage.join(out, "run"))
+
+
+def sweep(terminal: Terminal, swept: Any, out: str) -> None:
+    rows = [row | {"accuracy": percent(row["accuracy"])} for row in swept.rows()]
     terminal.table(
         list(rows[0]),
         ([f"{v:.4g}" if isinstance(v, float) else v for v in row.values()] for row in rows),
     )
     terminal.print(
-        "Best: " + ", ".join(f"{name} {value}" for name, value in sweep.best().point.items())
+        "Best: " + ", ".join(f"{name} {value}" for name, value in swept.best().point.items())
     )
     terminal.print(
         f"Next: genre-ray pretrain --config {storage.join(out, 'best.toml')} --out ENCODER"
     )
 
 
-def show_reproduction(terminal: Terminal, results: dict[str, Any], out: str) -> None:
+def reproduction(terminal: Terminal, results: dict[str, Any], out: str) -> None:
     terminal.table(
-        ["table", "experiment", "published", "measured", "95% interval"],
+        ["table", "experiment", "published", "measured", "95% interval", "guessing"],
         (
             [
                 row["table"],
@@ -58,14 +97,91 @@ def show_reproduction(terminal: Terminal, results: dict[str, Any], out: str) -> 
                 percent(row["published"]),
                 percent(row["accuracy"]),
                 " to ".join(map(percent, row["interval"])),
+                percent(row["majority_accuracy"]),
             ]
             for row in results["rows"]
         ),
     )
-    _show_notes(terminal, results["notes"])
+    _notes(terminal, results["notes"])
     terminal.print(f"Report: {storage.join(out, 'report.html')}")
 
 
-def _show_notes(terminal: Terminal, notes: list[str]) -> None:
+def predictions(terminal: Terminal, table: Any, out: str | None, json: Json = False) -> None:
+    from genre_ray.corpus import tables
+
+    if json:
+        terminal.close()
+        terminal.output.writelines(tables.json_lines(table))
+    elif not out:
+        first = "id" if "id" in table.column_names else "start"
+        rows = ([row[first], row["label"] or "–", _likeliest(row)] for row in table.to_pylist())
+        terminal.table(["track" if first == "id" else "seconds", "label", "likeliest"], rows)
+    _require_any_result(table)
+
+
+def embeddings(
+    terminal: Terminal,
+    table: Any,
+    out: Annotated[str, Field(description="the table to write: .parquet, .jsonl, .csv or .tsv")],
+) -> None:
+    _require_any_result(table)
+
+
+def facts(terminal: Terminal, found: dict[str, Any], json: Json = False) -> None:
+    if json:
+        print(json_module.dumps(found, ensure_ascii=False), file=terminal.output)
+    else:
+        for name, value in found.items():
+            for item in value if name == "layers" else [value]:
+                terminal.print(f"{name.replace('_', ' '):<19}{_in_words(item)}")
+    if damaged := found.get("damaged_shards"):
+        raise GenreRayError(
+            f"{len(damaged)} shards are missing or damaged: delete them and run `extract` again"
+        )
+
+
+def head(
+    terminal: Terminal,
+    _: None,
+    port: Annotated[
+        int, Field(ge=1, le=65535, description="where the jobs API listens, on loopback")
+    ] = 8265,
+) -> None:
+    from genre_ray.execution.cluster import LOOPBACK_SWITCH, local_head
+
+    with local_head(port) as address, suppress(KeyboardInterrupt):
+        terminal.print("Ray is up until you press Ctrl-C. To use it from another shell:")
+        terminal.print(f"export RAY_API_SERVER_ADDRESS=http://127.0.0.1:{port}")
+        terminal.print(f"export RAY_ADDRESS={address} {LOOPBACK_SWITCH}=0")
+        threading.Event().wait()
+
+
+def _scores(terminal: Terminal, metrics: dict[str, Any]) -> None:
+    _notes(terminal, metrics["notes"])
+    terminal.print(f"{metrics['method']}, {headline(metrics)}")
+
+
+def _notes(terminal: Terminal, notes: list[str]) -> None:
     for note in notes:
         terminal.print(f"Note: {note}")
+
+
+def _require_any_result(table: Any) -> None:
+    """Some bad files in a batch are routine. Nothing but bad files is a failure."""
+    if "ok" not in table["outcome"].to_pylist():
+        raise GenreRayError(f"no track could be used; the first is {table['outcome'][0]}")
+
+
+def _likeliest(row: dict[str, Any]) -> str:
+    if row["outcome"] != "ok":
+        return ": ".join(filter(None, [row["outcome"], row["detail"]]))
+    ranks = [key.removeprefix("label_") for key in row if key.startswith("label_")]
+    return ", ".join(f"{row[f'label_{rank}']} {row[f'probability_{rank}']:.0%}" for rank in ranks)
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key} {_in_words(item)}" for key, item in value.items()) or "none"
+    if isinstance(value, list):
+        return ", ".join(map(_in_words, value)) or "none"
+    return f"{value:.4g}" if isinstance(value, float) else "none" if value is None else str(value)

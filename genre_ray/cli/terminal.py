@@ -130,7 +130,7 @@ def quiet_terminal() -> Iterator[Terminal]:
         os.dup2(descriptor, 1)
         os.dup2(descriptor, 2)
         try:
-            with progress.listening(terminal):
+            with progress.reporting_to(terminal):
                 yield terminal
         finally:
             terminal.close()

@@ -137,6 +137,12 @@ def idle_decoder() -> Iterator[Decoder]:
         _idle.append(decoder)
 
 
+def start_decoder() -> None:
+    """Ahead of need, so that it starts up while this process imports torch."""
+    with idle_decoder() as decoder:
+        decoder.start()
+
+
 class _Opener:
     """Opens files before they are needed, so that no CPU waits for a distant store."""
 

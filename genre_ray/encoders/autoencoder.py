@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
-from genre_ray.models.examples import Batch
-from genre_ray.models.lbfgs import Evaluation
-from genre_ray.models.team import Team
+from genre_ray.training.examples import Batch
+from genre_ray.training.layers import glorot
+from genre_ray.training.lbfgs import Evaluation
+from genre_ray.training.workers import Workers
 
 if TYPE_CHECKING:  # the mathematics runs with torch and numpy alone
-    from genre_ray.models.settings import Pretraining
+    from genre_ray.encoders.stacking import Autoencoders
 
 _ACTIVITY_FLOOR = 1e-6  # keeps the penalty finite for a unit that is always off, or always on
 
@@ -34,12 +35,6 @@ class Weights(NamedTuple):
         return torch.addmm(self.encoder_bias, values, self.encoder.T).sigmoid_()
 
 
-def glorot(units: int, inputs: int, generator: torch.Generator) -> torch.Tensor:
-    """Equation 5 of Kleć and Koržinek: uniform within ±sqrt(6 / (inputs + units))."""
-    limit = math.sqrt(6 / (inputs + units))
-    return torch.empty(units, inputs).uniform_(-limit, limit, generator=generator)
-
-
 def initial_weights(inputs: int, units: int, seed: int) -> torch.Tensor:
     generator = torch.Generator().manual_seed(seed)
     matrices = [glorot(units, inputs, generator).flatten() for _ in range(2)]
@@ -57,8 +52,8 @@ class Data(NamedTuple):
 def sparse_objective(
     flat: torch.Tensor,
     data: Data,
-    settings: "Pretraining",
-    team: Team,
+    settings: "Autoencoders",
+    workers: Workers,
     corrupt: Callable[[torch.Tensor], torch.Tensor] = lambda values: values,
 ) -> Evaluation:
     """mean ½‖x̂ − x‖² + (λ/2)‖W‖² + β Σⱼ KL(ρ ‖ ρ̂ⱼ) and its gradient (equations 3 and 4).
@@ -78,7 +73,7 @@ def sparse_objective(
         kept_bytes += codes.nbytes
         while kept and kept_bytes > data.spare_bytes():
             kept_bytes -= kept.popitem()[1].nbytes
-    activity = (team.total(activity) / data.rows).clamp(_ACTIVITY_FLOOR, 1 - _ACTIVITY_FLOOR)
+    activity = (workers.sum(activity) / data.rows).clamp(_ACTIVITY_FLOOR, 1 - _ACTIVITY_FLOOR)
     rho, beta = settings.rho, settings.beta
     divergence = rho * (rho / activity).log() + (1 - rho) * ((1 - rho) / (1 - activity)).log()
     pull = (beta * ((1 - rho) / (1 - activity) - rho / activity)).to(data.dtype)
@@ -98,35 +93,35 @@ def sparse_objective(
         wide = error.to(flat.dtype)
         slots.decoder_bias.add_(wide.sum(0))
         squares += wide.square_().sum()
-    team.total(gradient).div_(data.rows)
+    workers.sum(gradient).div_(data.rows)
 
     matrices = flat[: 2 * weights.encoder.numel()]
     gradient[: len(matrices)].add_(matrices, alpha=settings.weight_decay)
     terms = {
-        "reconstruction": float(team.total(squares)) / (2 * data.rows),
+        "reconstruction": float(workers.sum(squares)) / (2 * data.rows),
         "sparsity": beta * float(divergence.sum()),
         "decay": settings.weight_decay / 2 * float(matrices.square().sum()),
     }
-    loss = team.agree(sum(terms.values()))
+    loss = workers.agree(sum(terms.values()))
     return Evaluation({"loss": loss, **terms, "mean_activation": float(activity.mean())}, gradient)
 
 
 def batch_objective(
-    flat: torch.Tensor, batch: Batch, settings: "Pretraining", team: Team, *, is_first: bool
+    flat: torch.Tensor, batch: Batch, settings: "Autoencoders", workers: Workers, *, is_first: bool
 ) -> Evaluation:
     """One mini-batch of any kind of layer. Its ρ̂ is the batch's, over all workers."""
     values = batch.values
     if settings.autoencoder == "rbm":
-        return _contrastive_divergence(flat, batch, settings, team, gaussian=is_first)
+        return _contrastive_divergence(flat, batch, settings, workers, gaussian=is_first)
     seen = values
     if settings.autoencoder == "denoising":  # Vincent et al. (2010), with masking noise
         seen = values * (batch.uniform(values.shape[1]) >= settings.noise)
     data = Data(lambda: [values], batch.size, values.shape[1], values.dtype)
-    return sparse_objective(flat, data, settings, team, lambda _: seen)
+    return sparse_objective(flat, data, settings, workers, lambda _: seen)
 
 
 def _contrastive_divergence(
-    flat: torch.Tensor, batch: Batch, settings: "Pretraining", team: Team, *, gaussian: bool
+    flat: torch.Tensor, batch: Batch, settings: "Autoencoders", workers: Workers, *, gaussian: bool
 ) -> Evaluation:
     """CD-1 (Hinton, 2002). Visible units are Gaussian in the first layer, then Bernoulli.
 
@@ -146,10 +141,10 @@ def _contrastive_divergence(
     slots.encoder.add_(echo.T @ dream).sub_(hidden.T @ visible)
     slots.encoder_bias.add_(_column_sums(echo - hidden))
     slots.decoder_bias.add_(_column_sums(dream - visible))
-    team.total(gradient).div_(batch.size)
+    workers.sum(gradient).div_(batch.size)
     slots.encoder.add_(Weights.of(flat, visible.shape[1]).encoder, alpha=settings.weight_decay)
     sums = torch.stack([(dream - visible).float().square().sum() / 2, hidden.float().mean(1).sum()])
-    error, activation = (team.total(sums) / batch.size).tolist()
+    error, activation = (workers.sum(sums) / batch.size).tolist()
     return Evaluation(
         {"loss": error, "reconstruction": error, "mean_activation": activation}, gradient
     )

@@ -1,65 +1,51 @@
-"""A pre-trained stack of layers, with the scaler that its first layer expects."""
+"""The contract of every encoder (docs/extending.md): frames in, codes out."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from copy import deepcopy
+from typing import Any, Self
 
 import numpy as np
 import torch
+from torch import nn
 
-from genre_ray.models.autoencoder import Weights
-from genre_ray.models.examples import Neighbours, Scaler
-from genre_ray.models.journal import Entry, Tensors, prefixed, under
-
-
-class Layer(NamedTuple):
-    weights: Weights
-    history: list[Entry]  # one entry an iteration
-
-    def summary(self) -> dict[str, Any]:
-        units, inputs = self.weights.encoder.shape
-        return {"inputs": inputs, "units": units, "iterations": len(self.history)} | self.history[
-            -1
-        ]
+from genre_ray.storage.weights import Tensors
+from genre_ray.training.checkpoints import Entry
+from genre_ray.training.examples import Neighbours
+from genre_ray.training.layers import Dropout, Scaler, keep_all
+from genre_ray.training.tracks import as_excerpts
 
 
-@dataclass(frozen=True)
-class Encoder:
-    scaler: Scaler
-    layers: tuple[Layer, ...]
-    context: int
+class Encoder(nn.Module, ABC):
+    """Gives a frame's code from it and its neighbours. Its `state_dict` is all that is saved."""
 
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return tuple(len(layer.weights.encoder) for layer in self.layers)
+    def __init__(self, frame_width: int, context: int, units: int) -> None:
+        super().__init__()
+        self.context, self.units = context, units
+        self.scaler = Scaler(context * frame_width)
+        self.histories: list[list[Entry]] = []  # of its training, one a stage
 
-    def codes(self, examples: torch.Tensor) -> torch.Tensor:
-        """(examples, context * width) raw features -> (examples, units) of the top layer."""
-        values = self.scaler(examples)
-        for layer in self.layers:
-            values = layer.weights.encode(values.to(layer.weights.encoder.dtype))
-        return values
+    @abstractmethod
+    def codes(self, standardised: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
+        """(..., context * width), after `scaler` -> (..., units)."""
 
-    def embed(self, frames: np.ndarray) -> np.ndarray:
-        """One vector for a track: the mean of its frames' codes."""
-        return self.codes(torch.tensor(Neighbours(self.context)(frames))).mean(0).numpy()
+    def forward(self, frames: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
+        return self.codes(self.scaler(frames), dropout)
 
-    def to(self, device: str, dtype: torch.dtype = torch.float32) -> "Encoder":
-        layers = tuple(
-            layer._replace(weights=Weights(*(part.to(device, dtype) for part in layer.weights)))
-            for layer in self.layers
-        )
-        return replace(self, scaler=self.scaler.to(device), layers=layers)
+    def embed(self, track: np.ndarray) -> np.ndarray:
+        """(units,): the mean of a track's codes."""
+        return self(torch.tensor(Neighbours(self.context)(as_excerpts(track)))).mean(0).numpy()
 
-    def tensors(self) -> Tensors:
-        tensors = prefixed("scaler.", self.scaler._asdict())
-        for number, layer in enumerate(self.layers):
-            tensors |= prefixed(f"layer{number}.", layer.weights._asdict())
-        return tensors
+    def restored(self, tensors: Tensors, histories: list[list[Entry]]) -> Self:
+        self.load_state_dict(tensors)
+        self.histories = histories
+        return self.eval().requires_grad_(False)
 
-    @classmethod
-    def of(cls, tensors: Tensors, histories: list[list[Entry]], context: int) -> "Encoder":
-        layers = tuple(
-            Layer(Weights(**under(f"layer{number}.", tensors)), history)
-            for number, history in enumerate(histories)
-        )
-        return cls(Scaler(**under("scaler.", tensors)), layers, context)
+    def for_fine_tuning(self) -> Self:
+        """A copy without whatever only pre-training needed."""
+        return deepcopy(self)
+
+    def rescale(self, scaler: Scaler) -> None:
+        """Take on the labelled frames' `scaler`, if that can be done without changing the codes."""
+
+    def summary(self) -> list[dict[str, Any]]:
+        return [{"iterations": len(history)} | history[-1] for history in self.histories]

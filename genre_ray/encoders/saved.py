@@ -1,19 +1,19 @@
 """The encoder folder (docs/formats.md)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 
 from genre_ray import storage
-from genre_ray.errors import GenreRayError
+from genre_ray.encoders.encoder import Encoder
+from genre_ray.encoders.objectives import Pretraining
 from genre_ray.features.settings import Extraction
-from genre_ray.models import saved
-from genre_ray.models.encoder import Encoder
-from genre_ray.models.settings import METHODS, Pretraining, Training
+from genre_ray.fingerprints import fingerprint
+from genre_ray.storage import weights
 from genre_ray.storage.manifests import Format
 
-FORMAT = Format("encoder", 1)
+FORMAT = Format("encoder", 2)
 
 _HASH_BYTES = 12
 
@@ -32,39 +32,29 @@ class SavedEncoder:
             "settings": self.settings.model_dump(mode="json"),
             "key": self.key,
             "tracks": len(self.heard),
-            "layers": [layer.summary() for layer in self.encoder.layers],
-            "histories": [layer.history for layer in self.encoder.layers],
+            "layers": self.encoder.summary(),
+            "histories": self.encoder.histories,
         }
         hashes = bytearray.fromhex("".join(sorted(self.heard)))
         heard = torch.frombuffer(hashes, dtype=torch.uint8).view(-1, _HASH_BYTES)
-        saved.save(FORMAT, folder, description, self.encoder.tensors() | {"heard": heard})
-
-    def check_suits(self, training: Training) -> None:
-        """A network may use the lower layers alone, but no others."""
-        check_takes_encoder(training)
-        sizes = self.encoder.sizes
-        if training.layers and training.layers != sizes[: len(training.layers)]:
-            raise GenreRayError(f"--layers is {training.layers}, but the encoder's are {sizes}")
-        if training.context not in (None, self.encoder.context):
-            raise GenreRayError(
-                f"--context is {training.context}, but the encoder's is {self.encoder.context}"
-            )
+        weights.save(FORMAT, folder, description, self.encoder.state_dict() | {"heard": heard})
 
     @classmethod
     def load(cls, uri: storage.Uri) -> Self:
-        description, tensors = saved.load(FORMAT, storage.absolute(uri))
+        description, tensors = weights.load(FORMAT, storage.absolute(uri))
+        extraction = Extraction.stored(description["extraction"])
         settings = Pretraining(**description["settings"])
-        return cls(
-            Encoder.of(tensors, description["histories"], settings.context),
-            Extraction(**description["extraction"]),
-            settings,
-            description["key"],
-            frozenset(row.tobytes().hex() for row in tensors["heard"].numpy()),
-        )
+        heard = frozenset(row.tobytes().hex() for row in tensors.pop("heard").numpy())
+        encoder = settings.chosen.build(extraction.chosen.layout)
+        encoder = encoder.restored(tensors, description["histories"])
+        return cls(encoder, extraction, settings, description["key"], heard)
 
-
-def check_takes_encoder(training: Training) -> None:
-    if not METHODS[training.method].takes_encoder:
-        raise GenreRayError(
-            f"{training.method} is not pre-trained: it takes no encoder or unlabelled set"
-        )
+    def lowest(self, layers: tuple[int, ...]) -> Self:
+        """The encoder of one of its objective's `stages`."""
+        if layers == self.settings.layers:
+            return self
+        settings, tensors = self.settings.with_(layers=layers), self.encoder.state_dict()
+        encoder = settings.chosen.build(self.extraction.chosen.layout)
+        kept = {name: tensors[name] for name in encoder.state_dict()}
+        encoder = encoder.restored(kept, self.encoder.histories[: len(layers)])
+        return replace(self, encoder=encoder, settings=settings, key=fingerprint(self.key, layers))

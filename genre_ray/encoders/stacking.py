@@ -1,183 +1,178 @@
-"""Greedy pre-training: each layer learns from the codes of the one below."""
+"""`--objective autoencoder`: greedy layers, each learning from the codes of the one below."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from typing import Literal, Self
 
 import torch
+from pydantic import Field, model_validator
 
-from genre_ray import storage
-from genre_ray.models.autoencoder import (
+from genre_ray.encoders.autoencoder import (
     Data,
     Weights,
     batch_objective,
     initial_weights,
     sparse_objective,
 )
-from genre_ray.models.descent import Schedule, descend
-from genre_ray.models.encoder import Encoder, Layer
-from genre_ray.models.examples import Batch, Examples, Neighbours, Scaler
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.journal import Entry, Journal, pack, unpack
-from genre_ray.models.lbfgs import Lbfgs
-from genre_ray.models.optimizers import AdamW
-from genre_ray.models.settings import Pretraining
-from genre_ray.models.team import Team, require_finite
-from genre_ray.settings import fingerprint
+from genre_ray.encoders.cache import EncoderCache
+from genre_ray.encoders.encoder import Encoder
+from genre_ray.encoders.objectives import Context, Layers, Objective, Watcher
+from genre_ray.encoders.sigmoid_stack import SigmoidStack
+from genre_ray.features.layout import Layout
+from genre_ray.training.checkpoints import Checkpointer, Entry
+from genre_ray.training.descent import Schedule, descend
+from genre_ray.training.examples import Batch, Examples, Neighbours
+from genre_ray.training.layers import Scaler
+from genre_ray.training.lbfgs import Lbfgs
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.training.workers import Workers, require_finite
 
 _ADAM_RATE = 1e-3
 _STALL_ITERATIONS = 20
 _LOSS_NOISE = {torch.float32: 1e-7, torch.bfloat16: 1e-4}
 
-Watcher = Callable[[int, torch.Tensor], None]
+_OnStep = Callable[[int, torch.Tensor], None]
 
 
-@dataclass(frozen=True)
-class Shelf:
-    """Where finished stacks and checkpoints are kept, each named for its data and settings."""
+class Autoencoders(Objective):
+    layers: Layers = (1000, 747)
+    context: Context = 1
+    autoencoder: Literal["sparse", "denoising", "rbm"] = Field(
+        default="sparse", description="what each layer is"
+    )
+    beta: float = Field(default=3.0, ge=0, description="weight β of the sparsity penalty")
+    rho: float = Field(default=0.1, gt=0, lt=1, description="target mean activation ρ")
+    weight_decay: float = Field(
+        default=3e-3, ge=0, description="weight decay λ of the autoencoders"
+    )
+    noise: float = Field(
+        default=0.3, ge=0, lt=1, description="share of inputs that denoising blanks"
+    )
+    optimizer: Literal["auto", "lbfgs", "adam"] = Field(
+        default="auto",
+        description="auto is full-batch L-BFGS for sparse layers, else mini-batch Adam",
+    )
+    iterations: int = Field(default=300, ge=1, description="L-BFGS iterations a layer")
+    passes: int = Field(default=20, ge=1, description="Adam's passes over the data a layer")
+    pass_batch: int = Field(
+        default=512, ge=2, description="frames in Adam's batch, over all workers"
+    )
 
-    folder: str
-    data_key: str
-    logs: str | None = None
-    checkpoint_seconds: float = 60
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.optimizer == "lbfgs" and self.autoencoder != "sparse":
+            raise ValueError(f"a {self.autoencoder} layer draws new noise each step: use adam")
+        return self
 
-    def key(self, settings: Pretraining) -> str:
-        return fingerprint(self.data_key, settings)
+    @property
+    def is_full_batch(self) -> bool:
+        return self.autoencoder == "sparse" and self.optimizer != "adam"
 
-    def uri(self, settings: Pretraining, kind: str = "layers") -> str:
-        return storage.join(self.folder, kind, f"{self.key(settings)}.safetensors")
+    @property
+    def steps(self) -> int:
+        return self.iterations if self.is_full_batch else self.passes
 
-    def has(self, settings: Pretraining) -> bool:
-        return storage.is_file(self.uri(settings))
+    def stages(self) -> list[Objective]:
+        return [self.with_(layers=self.layers[:n]) for n in range(1, len(self.layers) + 1)]
 
-    def get(self, settings: Pretraining) -> Encoder:
-        tensors, notes = unpack(storage.read(self.uri(settings)))
-        return Encoder.of(tensors, notes["histories"], settings.context)
+    def build(self, layout: Layout) -> SigmoidStack:
+        return SigmoidStack(layout.width, self.context, self.layers, torch.Generator())
 
-    def put(self, settings: Pretraining, encoder: Encoder) -> None:
-        histories = [layer.history for layer in encoder.layers]
-        storage.write(self.uri(settings), pack(encoder.tensors(), {"histories": histories}))
-        storage.delete(self.uri(settings, "checkpoints"))
+    def train(
+        self,
+        tracks: TrackFrames,
+        workers: Workers,
+        cache: EncoderCache,
+        watch: Watcher | None = None,
+    ) -> Encoder:
+        """Train the top layer on the codes of those below, which `cache` has or trains first."""
+        depth, view = len(self.layers), Neighbours(self.context)
+        if depth > 1:
+            below = cache.trained(self.stages()[-2], tracks, workers)
+        else:
+            below = SigmoidStack(tracks.layout.width, self.context, (), torch.Generator())
+            below.scaler.fit(Examples(tracks, view, workers, budget_bytes=0).chunks(), workers)
 
-    def journal(self, task: str, settings: Pretraining, team: Team) -> Journal:
-        name = f"layer{len(settings.layers)}-{self.key(settings)[:8]}"
-        return Journal(
-            task,
-            team,
-            checkpoint=self.uri(settings, "checkpoints"),
-            logs=self.logs and storage.join(self.logs, name),
-            seconds=self.checkpoint_seconds,
+        dtype = workers.dtype(self.precision)
+        scaler = deepcopy(below.scaler).to(workers.device)
+        running = deepcopy(below).to(workers.device, dtype)
+        examples = Examples(
+            tracks, view, workers, prepare=lambda raw: running.codes(scaler(raw).to(dtype))
         )
+        inputs, units, scaled = below.units, self.layers[-1], self
+        if depth > 1:
+            # λ is stated for inputs of unit variance. Codes vary far less, and at the full λ the
+            # third layer's weights decay to nothing.
+            spread = Scaler(inputs).fit(examples.chunks(), workers, constant=0).scale
+            scaled = self.with_(weight_decay=self.weight_decay * float(spread.square().mean()))
+        checkpointer = cache.checkpointer(self, workers, f" layer {depth} ({inputs}→{units})")
+        stack = self.build(tracks.layout)
 
+        def stacked(flat: torch.Tensor) -> Encoder:
+            top = Weights.of(flat, inputs)
+            top = top._replace(decoder=top.encoder) if self.autoencoder == "rbm" else top
+            stack.layers[-1].load_state_dict(top._asdict())
+            histories = [*below.histories, checkpointer.history]
+            return stack.restored(stack.state_dict() | below.state_dict(), histories)
 
-def pretrain_stack(
-    tracks: TrackFrames,
-    settings: Pretraining,
-    team: Team = Team(),
-    shelf: Shelf | None = None,
-    *,
-    title: str = "",
-    watch: Callable[[int, Encoder], None] | None = None,
-) -> Encoder:
-    """Train the layers that `shelf` lacks. `watch` sees the stack after each top-layer step."""
-    if shelf and team.agree(shelf.has(settings)):
-        return shelf.get(settings)
-    *lower, units = settings.layers
-    view = Neighbours(settings.context)
-    if lower:
-        below = pretrain_stack(tracks, settings.with_(layers=lower), team, shelf, title=title)
-    else:
-        raw = Examples(tracks, view, team, budget_bytes=0)
-        below = Encoder(Scaler.fit(raw.chunks(), raw.width, team), (), settings.context)
+        def on_step(step: int, flat: torch.Tensor) -> None:
+            if watch:
+                watch(step, stacked(flat))
 
-    dtype = team.dtype(settings.precision)
-    running = below.to(team.device, dtype)
-    examples = Examples(tracks, view, team, prepare=lambda raw: running.codes(raw).to(dtype))
-    inputs = lower[-1] if lower else examples.width
-    # λ is stated for inputs of unit variance. Codes vary far less, and at the full λ the third
-    # layer's weights decay to nothing.
-    variance = (
-        float(Scaler.fit(examples.chunks(), inputs, team, constant=0).scale.square().mean())
-        if lower
-        else 1
-    )
-    scaled = settings.with_(weight_decay=settings.weight_decay * variance)
-    task = title and f"{title} layer {len(settings.layers)} ({inputs}→{units})"
-    journal = shelf.journal(task, settings, team) if shelf else Journal(task, team)
-
-    def stacked(flat: torch.Tensor) -> Encoder:
-        weights = Weights.of(flat, inputs)
-        if settings.autoencoder == "rbm":
-            weights = weights._replace(decoder=weights.encoder)
-        return replace(below, layers=(*below.layers, Layer(weights, journal.history)))
-
-    def on_step(step: int, flat: torch.Tensor) -> None:
-        if watch:
-            watch(step, stacked(flat))
-
-    start = initial_weights(inputs, units, settings.seed + len(lower)).to(team.device)
-    if settings.is_full_batch:
+        start = initial_weights(inputs, units, self.seed + depth - 1).to(workers.device)
+        if not self.is_full_batch:
+            return stacked(scaled._by_adam(start, examples, checkpointer, on_step))
         data = Data(examples.chunks, examples.count, inputs, dtype, lambda: examples.spare_bytes)
-        flat = _by_lbfgs(start, data, scaled, team, journal, on_step)
-    else:
-        flat = _by_adam(start, examples, scaled, team, journal, on_step)
-    encoder = stacked(flat).to("cpu")
-    if shelf and team.leads:
-        shelf.put(settings, encoder)
-    return encoder
+        return stacked(scaled._by_lbfgs(start, data, checkpointer, on_step))
 
+    def _by_lbfgs(
+        self, start: torch.Tensor, data: Data, checkpointer: Checkpointer, on_step: _OnStep
+    ) -> torch.Tensor:
+        resumed = checkpointer.resume()
+        workers, history, noise = (
+            checkpointer.workers,
+            checkpointer.history,
+            _LOSS_NOISE[data.dtype],
+        )
+        optimizer = Lbfgs(
+            lambda flat: sparse_objective(flat, data, self, workers),
+            resumed[1] if resumed else {"point": start},
+            noise=noise,
+            workers=workers,
+        )
+        terms, gradient = optimizer.current
+        # A gradient that overflows would otherwise pass for a minimum.
+        require_finite(
+            terms["loss"] + 0 * float(gradient.sum()), "check the features, β and the weight decay"
+        )
+        while len(history) < self.iterations and (optimizer.step() or not history):
+            checkpointer.record(optimizer.current.terms, examples=data.rows, total=self.iterations)
+            if checkpointer.is_due():
+                checkpointer.save({}, optimizer.state())
+            on_step(len(history), optimizer.point)
+            losses = [entry["loss"] for entry in history[-_STALL_ITERATIONS - 1 :]]
+            if len(losses) > _STALL_ITERATIONS and losses[-1] > losses[0] * (1 - noise):
+                break  # only rounding is left to chase
+        checkpointer.finish()
+        return optimizer.point
 
-def _by_lbfgs(
-    start: torch.Tensor,
-    data: Data,
-    settings: Pretraining,
-    team: Team,
-    journal: Journal,
-    on_step: Watcher,
-) -> torch.Tensor:
-    resumed = journal.resume()
-    optimizer = Lbfgs(
-        lambda flat: sparse_objective(flat, data, settings, team),
-        resumed[0] if resumed else {"point": start},
-        noise=_LOSS_NOISE[data.dtype],
-        team=team,
-    )
-    terms, gradient = optimizer.current
-    # A gradient that overflows would otherwise pass for a minimum.
-    require_finite(
-        terms["loss"] + 0 * float(gradient.sum()), "check the features, β and the weight decay"
-    )
-    while len(journal.history) < settings.iterations and (optimizer.step() or not journal.history):
-        journal.record(optimizer.current.terms, examples=data.rows, total=settings.iterations)
-        if journal.is_due():
-            journal.save(optimizer.state(), {})
-        on_step(len(journal.history), optimizer.point)
-        losses = [entry["loss"] for entry in journal.history[-_STALL_ITERATIONS - 1 :]]
-        if len(losses) > _STALL_ITERATIONS and losses[-1] > losses[0] * (
-            1 - _LOSS_NOISE[data.dtype]
-        ):
-            break  # only rounding is left to chase
-    journal.finish()
-    return optimizer.point
+    def _by_adam(
+        self, start: torch.Tensor, examples: Examples, checkpointer: Checkpointer, on_step: _OnStep
+    ) -> torch.Tensor:
+        flat, is_first = torch.nn.Parameter(start, False), len(self.layers) == 1
 
+        def set_gradients(batch: Batch) -> Entry:
+            terms, flat.grad = batch_objective(
+                flat, batch, self, examples.workers, is_first=is_first
+            )
+            return terms
 
-def _by_adam(
-    flat: torch.Tensor,
-    examples: Examples,
-    settings: Pretraining,
-    team: Team,
-    journal: Journal,
-    on_step: Watcher,
-) -> torch.Tensor:
-    def set_gradients(batch: Batch) -> Entry:
-        is_first = len(settings.layers) == 1
-        terms, flat.grad = batch_objective(flat, batch, settings, team, is_first=is_first)
-        return terms
+        def assess(epoch: int) -> Entry:
+            on_step(epoch, flat)
+            return {}
 
-    def assess(epoch: int) -> Entry:
-        on_step(epoch, flat)
-        return {}
-
-    optimizer = AdamW([flat], rate=_ADAM_RATE)
-    schedule = Schedule(settings.passes, settings.pass_batch, settings.seed)
-    descend({"flat": flat}, optimizer, set_gradients, examples, schedule, team, journal, assess)
-    return flat.detach()
+        optimizer = torch.optim.Adam([flat], _ADAM_RATE, fused=True)
+        schedule = Schedule(self.passes, self.pass_batch, self.seed)
+        layer = torch.nn.ParameterList([flat])
+        descend(layer, optimizer, set_gradients, examples, schedule, checkpointer, assess)
+        return flat.detach()

@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, ScalarFormatter
 from genre_ray import storage
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.errors import GenreRayError
-from genre_ray.features.scattering import Scattering
+from genre_ray.features.scattering.transform import Scattering
 
 History = Sequence[Mapping[str, float]]
 

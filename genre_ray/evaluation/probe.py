@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch.nn import functional
 
-from genre_ray.models.examples import Scaler
-from genre_ray.models.lbfgs import Evaluation, Lbfgs
-from genre_ray.models.team import Team
+from genre_ray.classifiers.task import Task
+from genre_ray.training.layers import Scaler
+from genre_ray.training.lbfgs import Evaluation, Lbfgs
+from genre_ray.training.workers import Workers
 
 C = 0.01
 """As in scikit-learn. A track's frames are far from independent, so the penalty is strong."""
@@ -22,19 +24,23 @@ class Probe(NamedTuple):
     weight: torch.Tensor  # (classes, columns)
     bias: torch.Tensor
 
-    def probabilities(self, values: torch.Tensor) -> torch.Tensor:
-        return functional.linear(self.scaler(values), self.weight, self.bias).softmax(1)
+    def logits(self, values: torch.Tensor) -> torch.Tensor:
+        return functional.linear(self.scaler(values), self.weight, self.bias)
 
 
-def fit_probe(values: torch.Tensor, labels: torch.Tensor, classes: int, *, c: float = C) -> Probe:
-    """Minimise mean cross-entropy + ‖W‖² / (2 c n) on standardised (n, columns) values."""
-    team = Team(device=str(values.device))
+def fit_probe(values: torch.Tensor, targets: np.ndarray, task: Task, *, c: float = C) -> Probe:
+    """Minimise the mean loss + ‖W‖² / (2 c n) on standardised (n, columns) values."""
+    workers, classes = Workers(device=str(values.device)), len(task.classes)
     rows, columns = values.shape
-    dtype = team.dtype("auto")
+    dtype = workers.dtype("auto")
     chunks = values.split(1024)  # each stays in the cache between its two products
-    scaler = Scaler.fit(iter(chunks), columns, team)
+    scaler = Scaler(columns).to(values.device).fit(chunks, workers)
     inputs = [scaler(chunk).to(dtype) for chunk in chunks]
-    targets = functional.one_hot(labels, classes).T.float().split(1024, 1)
+    # Rows come last, as (1, classes, rows): the products and the softmax are then far quicker.
+    wanted, members = (
+        torch.from_numpy(array).to(values.device).movedim(0, -1)[None].contiguous().split(1024, -1)
+        for array in (targets, task.membership(targets).astype(np.float32))
+    )
     penalty = 1 / (c * rows)
 
     # Codes are strongly correlated. Searching in whitened coordinates takes a tenth of the steps.
@@ -53,10 +59,10 @@ def fit_probe(values: torch.Tensor, labels: torch.Tensor, classes: int, *, c: fl
         weight, bias = unpacked(point)
         low = weight.to(dtype).contiguous()
         loss, slope, bias_slope = weight.new_zeros(()), torch.zeros_like(low).float(), 0 * bias
-        for chunk, target in zip(inputs, targets, strict=True):
-            log_probabilities = ((low @ chunk.T) + bias[:, None]).log_softmax(0)
-            loss -= (log_probabilities * target).sum()
-            error = log_probabilities.exp_().sub_(target)
+        for chunk, target, member in zip(inputs, wanted, members, strict=True):
+            logits = ((low @ chunk.T) + bias[:, None])[None]
+            loss += task.loss(logits, target)
+            error = task.probabilities(logits).sub_(member)[0]
             slope += error.to(dtype) @ chunk
             bias_slope += error.sum(1)
         whitened = torch.linalg.solve_triangular(

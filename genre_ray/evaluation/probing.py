@@ -1,83 +1,84 @@
 """Scoring an encoder as the first paper does: by a logistic regression on its codes."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 
-from genre_ray.models.classifier import majority
-from genre_ray.models.encoder import Encoder
-from genre_ray.models.examples import Neighbours
-from genre_ray.models.folds import deal
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.probe import fit_probe
+from genre_ray.classifiers.classifier import TrainingSet
+from genre_ray.classifiers.task import Task
+from genre_ray.encoders.encoder import Encoder
+from genre_ray.evaluation.probe import fit_probe
+from genre_ray.training.examples import Neighbours
+from genre_ray.training.folds import deal
 
 _FRAMES_PER_TRACK = 16
 _MAX_TRACKS = 2500
 _INNER_FOLDS = 3
 
 
-class Score(NamedTuple):
-    accuracy: float
+class ProbeScore(NamedTuple):
+    accuracy: float  # the task's `merit`
     log_likelihood: float  # breaks ties
 
 
 @dataclass(frozen=True)
 class Probing:
-    """A sample of labelled frames, and one or more contests to score an encoder in.
+    """A sample of labelled frames, and subsets of its tracks that are each cross-validated alone.
 
-    A contest is a set of tracks that is cross-validated by itself. `run` holds one for each
-    fold, made of that fold's training tracks alone.
+    `run` has one subset for each fold, made of that fold's training tracks.
     """
 
+    task: Task
     examples: np.ndarray  # (tracks, frames, context, width)
-    labels: np.ndarray
-    contests: list[np.ndarray]  # each track's inner fold, or -1 if it is not in the contest
+    targets: np.ndarray
+    subsets: list[np.ndarray]  # each track's inner fold, or -1 if it is not in the subset
 
     @classmethod
     def sample(
-        cls,
-        tracks: TrackFrames,
-        groups: np.ndarray,
-        contests: Sequence[np.ndarray],
-        *,
-        context: int,
-        seed: int,
+        cls, task: Task, data: TrainingSet, subsets: Sequence[np.ndarray], context: int, seed: int
     ) -> Self:
-        chosen = np.sort(np.random.default_rng(seed).permutation(len(tracks))[:_MAX_TRACKS])
-        tracks, groups = tracks.take(chosen), groups[chosen]
-        spacing = (np.arange(_FRAMES_PER_TRACK) + 0.5) / _FRAMES_PER_TRACK
-        view = Neighbours(context)
-        examples = np.stack(tracks.mapped(lambda f: view.at(f, (spacing * len(f)).astype(int))))
-        inner = [np.full(len(chosen), -1) for _ in contests]
-        for folds, members in zip(inner, contests, strict=True):
-            inside = np.isin(chosen, members)
-            parts = min(_INNER_FOLDS, len(set(groups[inside])))
-            folds[inside] = deal(tracks.labels[inside], groups[inside], max(2, parts), seed)
-        return cls(examples.reshape(*examples.shape[:2], context, -1), tracks.labels, inner)
+        chosen = np.sort(np.random.default_rng(seed).permutation(len(data.tracks))[:_MAX_TRACKS])
+        data, spacing = data.take(chosen), (np.arange(_FRAMES_PER_TRACK) + 0.5) / _FRAMES_PER_TRACK
 
-    def scores(self, encoder: Encoder | None, device: str = "cpu") -> list[Score]:
-        """One a contest. With no encoder, the probe sees the raw features."""
+        def sampled(track: np.ndarray) -> np.ndarray:
+            excerpt, frame = np.divmod(
+                (spacing * len(track) * track.shape[1]).astype(int), track.shape[1]
+            )
+            return Neighbours(context).at(track, frame)[excerpt, np.arange(len(frame))]
+
+        examples = np.stack(data.tracks.mapped(sampled))
+        inner = [np.full(len(chosen), -1) for _ in subsets]
+        for folds, members in zip(inner, subsets, strict=True):
+            inside = data.take(is_inside := np.isin(chosen, members))
+            parts = max(2, min(_INNER_FOLDS, len(set(inside.groups))))
+            folds[is_inside] = deal(task.strata(inside.targets), inside.groups, parts, seed)
+        return cls(task, examples.reshape(*examples.shape[:2], context, -1), data.targets, inner)
+
+    def scores(self, encoder: Encoder | None, device: str = "cpu") -> list[ProbeScore]:
+        """One a subset. With no encoder, the probe sees the raw features."""
         context = encoder.context if encoder else 1
         skipped = (self.examples.shape[2] - context) // 2
         frames = self.examples[:, :, skipped : skipped + context]
         values = torch.tensor(frames, device=device).flatten(2)
         if encoder:
-            values = encoder.to(device).codes(values.flatten(0, 1)).unflatten(0, values.shape[:2])
-        return [self._contest(values, folds) for folds in self.contests]
+            values = deepcopy(encoder).to(device).eval().requires_grad_(False)(values)
+        return [self._score(values, folds) for folds in self.subsets]
 
-    def _contest(self, values: torch.Tensor, folds: np.ndarray) -> Score:
-        right, likelihoods = [], []
-        for number in np.unique(folds[folds >= 0]):
+    def _score(self, values: torch.Tensor, folds: np.ndarray) -> ProbeScore:
+        if len(numbers := np.unique(folds[folds >= 0])) < 2:
+            return ProbeScore(0, 0)
+        by_frame = np.zeros((*values.shape[:2], len(self.task.classes)), np.float32)
+        for number in numbers:
             train, held = (folds >= 0) & (folds != number), folds == number
-            if not train.any():
-                continue
-            targets = torch.tensor(self.labels[train].repeat(values.shape[1]), device=values.device)
-            probe = fit_probe(values[train].flatten(0, 1), targets, int(self.labels.max()) + 1)
-            by_frame = probe.probabilities(values[held].flatten(0, 1)).cpu().numpy()
-            for track, label in zip(np.split(by_frame, held.sum()), self.labels[held], strict=True):
-                right.append(majority(track).probabilities.argmax() == label)
-                likelihoods.append(np.log(track[:, label].mean() + 1e-12))
-        return Score(float(np.mean(right)), float(np.mean(likelihoods))) if right else Score(0, 0)
+            targets = self.targets[train].repeat(values.shape[1], 0)
+            probe = fit_probe(values[train].flatten(0, 1), targets, self.task)
+            shares = self.task.probabilities(probe.logits(values[held].flatten(0, 1)))
+            by_frame[held] = shares.unflatten(0, (-1, values.shape[1])).cpu().numpy()
+        by_frame, targets = by_frame[folds >= 0], self.targets[folds >= 0]
+        voted = np.stack([self.task.vote(track).probabilities for track in by_frame])
+        likelihoods = np.log(by_frame.mean(1)[self.task.membership(targets)] + 1e-12)
+        return ProbeScore(self.task.merit(voted, targets), float(likelihoods.mean()))

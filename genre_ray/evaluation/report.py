@@ -7,28 +7,16 @@ from importlib.metadata import version
 from typing import Any
 
 import jinja2
-import numpy as np
 import pyarrow as pa
 
 from genre_ray import __version__, storage
+from genre_ray.classifiers.task import HeldOut
 from genre_ray.corpus import tables
-from genre_ray.evaluation.metrics import Outcome
 from genre_ray.evaluation.splits import Labelled
+from genre_ray.wording import headline, percent
 
 _LISTED_ROWS = 25
 _LIBRARIES = ("ray", "torch", "numpy", "scikit-learn", "av")
-
-
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{100 * share:.1f}%"
-
-
-def headline(metrics: dict[str, Any]) -> str:
-    low, high = map(percent, metrics["interval"])
-    return (
-        f"{percent(metrics['accuracy'])} of {metrics['tracks']:,} tracks right"
-        f" (95% interval {low} to {high}), {metrics['split_description']}"
-    )
 
 
 def render(template: str, **values: Any) -> bytes:
@@ -50,21 +38,23 @@ def write_json(content: dict[str, Any], uri: str) -> None:
 
 
 def write_results(
-    root: str, metrics: dict[str, Any], data: Labelled, outcome: Outcome, failures: pa.Table
+    root: str, metrics: dict[str, Any], data: Labelled, held_out: HeldOut, failures: pa.Table
 ) -> None:
     from genre_ray.evaluation import plots  # matplotlib is slow to import
 
     versions = {"genre-ray": __version__, "python": platform.python_version()}
     metrics = metrics | {"versions": versions | {name: version(name) for name in _LIBRARIES}}
-    predictions = _predictions(data, outcome)
+    predictions = _predictions(data, held_out)
     tables.write_table(predictions, storage.join(root, "predictions.parquet"))
-    wrong = predictions.filter(~outcome.is_right).sort_by([("probability", "descending")])
+    decided = data.task.decide(held_out.probabilities)
+    is_wrong = (data.task.membership(decided) > data.task.membership(held_out.targets)).any(1)
+    wrong = predictions.filter(is_wrong).sort_by([("probability", "descending")])
     sweep = metrics.get("sweep")
     page = render(
         "report.html",
         metrics=metrics,
         headline=headline(metrics),
-        curves=plots.learning_curves(outcome.histories) if any(outcome.histories) else None,
+        curves=plots.learning_curves(held_out.histories) if any(held_out.histories) else None,
         sweep_plot=sweep and plots.sweep(sweep["trials"], sweep["baseline"]),
         wrong=wrong.slice(0, _LISTED_ROWS).to_pylist(),
         failures=failures.slice(0, 4 * _LISTED_ROWS).to_pylist(),
@@ -73,13 +63,13 @@ def write_results(
     write_json(metrics, storage.join(root, "metrics.json"))
 
 
-def _predictions(data: Labelled, outcome: Outcome) -> pa.Table:
-    classes = np.array(data.classes)
-    tracks = data.tracks.select(["id", "location", "artist", "title"]).take(outcome.positions)
+def _predictions(data: Labelled, held_out: HeldOut) -> pa.Table:
+    task, shares = data.task, held_out.probabilities
+    tracks = data.tracks.select(["id", "location", "artist", "title"]).take(held_out.positions)
     columns = {
-        "fold": outcome.fold,
-        "label": classes[outcome.truth],
-        "predicted": classes[outcome.predicted],
-        "probability": outcome.probabilities.max(1),
-    } | {f"p_{name}": outcome.probabilities[:, n] for n, name in enumerate(data.classes)}
+        "fold": held_out.fold,
+        "label": task.names(held_out.targets),
+        "predicted": task.names(task.decide(shares)),
+        "probability": shares.max(1),
+    } | {f"p_{name}": shares[:, n] for n, name in enumerate(task.classes)}
     return pa.table(dict(zip(tracks.column_names, tracks.columns, strict=True)) | columns)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from genre_ray.settings import Settings
+from genre_ray.settings import Seed, Settings
 
 SplitName = Literal["auto", "random", "artist", "album", "holdout", "given"]
 
@@ -20,4 +20,4 @@ class Splitting(Settings):
     folds: int = Field(
         default=10, ge=2, le=100, description="number of folds; fewer for a tiny set"
     )
-    seed: int = Field(default=0, ge=0, lt=2**31, description="seed of every random choice")
+    seed: Seed = 0

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,14 @@ import pyarrow as pa
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from genre_ray.classifiers.single_label import SingleLabel
+from genre_ray.classifiers.task import Task
 from genre_ray.corpus.catalog import one_spelling
 from genre_ray.corpus.folders import SPLIT_NAMES
 from genre_ray.errors import GenreRayError
 from genre_ray.evaluation.settings import Splitting
-from genre_ray.models.folds import deal, held_out
+from genre_ray.training.folds import deal, held_out
+from genre_ray.wording import some
 
 MAX_CLASSES = 1000
 
@@ -32,19 +36,28 @@ class Fold(NamedTuple):
 @dataclass(frozen=True)
 class Labelled:
     tracks: pa.Table
-    classes: list[str]
-    labels: np.ndarray
+    task: Task
+    targets: np.ndarray
     groups: np.ndarray  # equal numbers never straddle a split
     splitting: Splitting  # with "auto" resolved
     notes: list[str]  # what was done about anything irregular
 
+    @cached_property
+    def strata(self) -> np.ndarray:
+        return self.task.strata(self.targets)
+
     def whole(self) -> Fold:
         """Every track, for the final model."""
-        return self._fold(np.zeros(len(self.labels), bool))
+        return self._fold(np.zeros(len(self.strata), bool))
 
     def holdout(self) -> Fold:
         parts = min(10, self._group_count())
-        return self._fold(deal(self.labels, self.groups, parts, self.splitting.seed) == 0)
+        return self._fold(deal(self.strata, self.groups, parts, self.splitting.seed) == 0)
+
+    def trial(self) -> list[Fold]:
+        """One hold-out, unless there are too few tracks to spare any."""
+        can_hold_out = np.bincount(self.strata).min() > 1 or len(self.strata) > 20
+        return [self.holdout()] if can_hold_out else []
 
     def folds(self) -> list[Fold]:
         if self.splitting.split == "given":
@@ -59,13 +72,16 @@ class Labelled:
                 f"{count} folds need {count} separate tracks or artists, and there are"
                 f" {self._group_count()}: lower --folds"
             )
-        fold = deal(self.labels, self.groups, count, self.splitting.seed)
+        fold = deal(self.strata, self.groups, count, self.splitting.seed)
         return [self._fold(fold == number) for number in np.unique(fold)]
 
     def describe(self, folds: list[Fold]) -> str:
         names = {"holdout": "a random 90/10 hold-out", "given": "the given split"}
         by = "at random" if self.splitting.split == "random" else f"by {self.splitting.split}"
-        return names.get(self.splitting.split, f"{len(folds)} folds {by}")
+        return names.get(
+            self.splitting.split,
+            f"{len(folds)} folds {by}" if folds[1:] else f"a 90/10 hold-out {by}",
+        )
 
     def duplicates(self) -> list[list[str]]:
         """The ids of each set of tracks whose audio is identical."""
@@ -79,9 +95,9 @@ class Labelled:
 
     def _fold(self, is_test: np.ndarray) -> Fold:
         rest = np.flatnonzero(~is_test)
-        if len(set(self.labels[rest])) < 2:
+        if len(set(self.strata[rest])) < 2:
             raise GenreRayError("a fold has only one class to train on: add tracks or artists")
-        held = held_out(self.labels[rest], self.groups[rest], seed=self.splitting.seed)
+        held = held_out(self.strata[rest], self.groups[rest], seed=self.splitting.seed)
         return Fold(rest, held, np.flatnonzero(is_test))
 
     def _given(self) -> Fold:
@@ -95,7 +111,7 @@ class Labelled:
         rest = np.flatnonzero(~np.isin(self.groups, self.groups[is_test]))
         held = np.isin(self.groups[rest], self.groups[part == "validation"])
         if not held.any():
-            held = held_out(self.labels[rest], self.groups[rest], seed=self.splitting.seed)
+            held = held_out(self.strata[rest], self.groups[rest], seed=self.splitting.seed)
         return Fold(rest, held, np.flatnonzero(is_test))
 
 
@@ -127,10 +143,10 @@ def labelled(
         unit = split if split in _TOGETHER else "recording"
         lone = sorted(name for name, size in sizes.items() if size < 2)
         is_kept = ~np.isin(tracks["_label"].to_numpy(), lone)
-        tracks = _keep(tracks, is_kept, f"are of classes with one {unit} ({_some(lone)})", notes)
+        tracks = _keep(tracks, is_kept, f"are of classes with one {unit} ({some(lone)})", notes)
         groups = groups[is_kept]
         if small := sorted(name for name, size in sizes.items() if 2 <= size < splitting.folds):
-            notes.append(f"Too few {unit}s to be in every fold: {_some(small)}.")
+            notes.append(f"Too few {unit}s to be in every fold: {some(small)}.")
 
     classes, labels = np.unique(tracks["_label"].to_numpy(), return_inverse=True)
     if not 2 <= len(classes) <= MAX_CLASSES:
@@ -139,7 +155,7 @@ def labelled(
             + " ".join(notes)
         )
     splitting = splitting.model_copy(update={"split": split})
-    return Labelled(tracks, classes.tolist(), labels, groups, splitting, notes)
+    return Labelled(tracks, SingleLabel(classes.tolist()), labels, groups, splitting, notes)
 
 
 def _resolve(tracks: pa.Table, label: str, split: str, notes: list[str]) -> str:
@@ -155,7 +171,7 @@ def _resolve(tracks: pa.Table, label: str, split: str, notes: list[str]) -> str:
     alone = _groups_by_class(tracks, _groups(tracks, _SAME_RECORDING))
     lone = sorted(name for name, size in sizes.items() if size < min(2, alone[name]))
     if split != wanted and (unknown == len(tracks) or lone):
-        reason = f"there is only one {wanted} in {_some(lone)}" if lone else f"no {wanted} is known"
+        reason = f"there is only one {wanted} in {some(lone)}" if lone else f"no {wanted} is known"
         notes.append(
             f"Folds do not keep {wanted}s together, because {reason}. That can overstate accuracy."
         )
@@ -193,7 +209,3 @@ def _keep(tracks: pa.Table, is_kept: np.ndarray, reason: str, notes: list[str]) 
     if not is_kept.all():
         notes.append(f"{np.count_nonzero(~is_kept)} tracks {reason} and are left out.")
     return tracks.filter(is_kept)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from genre_ray import storage
 from genre_ray.errors import GenreRayError
-from genre_ray.stages.settings import Resources
+from genre_ray.execution.settings import Resources
 from genre_ray.threads import MOST_THREADS
 
 LOOPBACK_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # at 0, no port leaves loopback, on Linux too

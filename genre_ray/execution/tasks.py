@@ -1,57 +1,78 @@
-"""Running a cross-validation's folds: one Ray task each, unless Ray would only add to the wait."""
+"""Running independent pieces of work, such as folds: one Ray task each, or here in turn."""
 
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypeVar
+
+import torch
 
 from genre_ray import progress
-from genre_ray.models.settings import METHODS
-from genre_ray.stages import cluster
-from genre_ray.stages.fitting import Fit
-from genre_ray.stages.settings import Resources
-from genre_ray.stages.workers import alone, here, mailbox, stays_here
+from genre_ray.execution import cluster
+from genre_ray.execution.placement import runs_here
+from genre_ray.execution.relay import relay
+from genre_ray.execution.settings import Resources
+from genre_ray.threads import training_threads
+from genre_ray.training.workers import Workers
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
 
 
-def run_folds(fits: list[Fit], task: str, resources: Resources) -> None:
-    method = METHODS[fits[0].lesson.settings.method]
-    if not method.has_network:
-        resources = resources.model_copy(update={"device": "cpu"})
-    is_quick = len(fits) == 1 or sum(len(fit.lesson.tracks) for fit in fits) <= method.quick_tracks
-    progress.advance(task, 0, len(fits))
-    if is_quick and stays_here(resources):
-        _in_turn(fits, task, resources)
-    else:
-        _in_parallel(fits, task, resources)
-    progress.advance(task, len(fits), len(fits))
+def run_each(
+    function: Callable[[Piece, Workers], Result],
+    pieces: Sequence[Piece],
+    resources: Resources,
+    *,
+    seconds: float,
+    title: str,
+) -> list[Result]:
+    """`function` is sent to the cluster once. A lone piece may report its own progress."""
+    place = _here if runs_here(resources, seconds=seconds, pieces=len(pieces)) else _on_ray
+    results: dict[int, Result] = {}
+    progress.advance(title, 0, len(pieces))
+    for number, result in place(function, pieces, resources):
+        results[number] = result
+        progress.advance(title, len(results), len(pieces))
+    return [results[number] for number in range(len(pieces))]
 
 
-def _in_turn(fits: list[Fit], task: str, resources: Resources) -> None:
-    with here(resources) as team:
-        for done, fit in enumerate(fits, start=1):
-            fit.train_and_test(team, task if len(fits) == 1 else "")
-            progress.advance(task, done, len(fits))
+@contextmanager
+def alone(resources: Resources, threads: int | None = None) -> Iterator[Workers]:
+    """A single worker: this process or, with its `threads`, the calling Ray task."""
+    device, memory_gb = cluster.device() if threads else "cpu", resources.memory_gb
+    if device != "cpu" and not memory_gb:
+        memory_gb = torch.cuda.mem_get_info()[1] / 2e9 / resources.tasks_per_gpu
+    with training_threads(threads):
+        yield Workers(device=device, memory_gb=memory_gb)
 
 
-def _in_parallel(fits: list[Fit], task: str, resources: Resources) -> None:
-    claim = cluster.capacity(resources).task_claim(len(fits), resources)
+def _here(function: Any, pieces: Sequence[Any], resources: Resources) -> Iterator[tuple[int, Any]]:
+    with alone(resources) as worker:
+        yield from enumerate(function(piece, worker) for piece in pieces)
+
+
+def _on_ray(
+    function: Any, pieces: Sequence[Any], resources: Resources
+) -> Iterator[tuple[int, Any]]:
+    claim = cluster.capacity(resources).task_claim(len(pieces), resources)
     import ray
 
-    run_fold = ray.remote(_run_fold).options(num_cpus=claim["CPU"], num_gpus=claim["GPU"])
-    # A lone fold has no neighbours to count, so it reports its epochs.
-    with mailbox() if len(fits) == 1 else nullcontext() as box:
-        running = [run_fold.remote(fit, int(claim["CPU"]), box and (box, task)) for fit in fits]
+    task = ray.remote(_run).options(num_cpus=claim["CPU"], num_gpus=claim["GPU"])
+    with relay() if len(pieces) == 1 else nullcontext() as actor:
+        shared = ray.put(function), resources, int(claim["CPU"]), actor
+        running = {task.remote(piece, *shared): number for number, piece in enumerate(pieces)}
         try:
             while running:
-                finished, running = ray.wait(running)
-                ray.get(finished)
-                if not box:
-                    progress.advance(task, len(fits) - len(running), len(fits))
-        except BaseException as error:
+                (finished,), _ = ray.wait(list(running))
+                yield running.pop(finished), ray.get(finished)
+        except Exception as error:
+            raise cluster.user_error(error) from None
+        finally:
             for unfinished in running:
                 ray.cancel(unfinished)
-            raise cluster.user_error(error) from None
 
 
-def _run_fold(fit: Fit, threads: int, reporting: tuple[Any, str] | None) -> None:
-    relay = progress.listening(reporting[0].post.remote) if reporting else nullcontext()
-    with relay, alone(fit.space.resources, threads) as team:
-        fit.train_and_test(team, reporting[1] if reporting else "")
+def _run(piece: Any, function: Any, resources: Resources, threads: int, actor: Any) -> Any:
+    reporting = progress.reporting_to(actor.post.remote) if actor else nullcontext()
+    with reporting, alone(resources, threads) as worker:
+        return function(piece, worker)

@@ -1,210 +1,114 @@
-"""Sweep trials on Ray Tune: pre-train a stack, then probe its codes."""
+"""Running a sweep's trials on Ray Tune."""
 
-import itertools
 import json
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from genre_ray import progress, storage
-from genre_ray.errors import GenreRayError
-from genre_ray.evaluation.probing import Probing, Score
-from genre_ray.models.encoder import Encoder
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.settings import Pretraining
-from genre_ray.models.stacking import Shelf, pretrain_stack
-from genre_ray.stages import cluster
-from genre_ray.stages.settings import Search
-from genre_ray.stages.workers import alone
-from genre_ray.stages.workspace import Workspace
+from genre_ray.evaluation.probing import ProbeScore
+from genre_ray.execution import cluster
+from genre_ray.execution.settings import Resources
+from genre_ray.execution.tasks import alone
+from genre_ray.training.workers import Workers
 
-_MAX_GRID = 10_000
-_TASK = "Sweeping"
+Point = dict[str, Any]
+Scores = list[ProbeScore]  # one a subset of the tracks; the last decides what is stopped
+TrialFunction = Callable[[Point, Workers, Callable[[Scores], None]], Scores]
+"""It may report its scores once on the way, and is then stopped if it is in the worse half."""
+
 _QUIET_TUNE = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
 
 
 class Trial(NamedTuple):
-    point: dict[str, Any]  # the swept settings
+    point: Point  # the swept settings
     status: str  # "finished", "stopped early" or "failed"
-    scores: list[Score]  # one a contest
+    scores: Scores
     error: str | None = None
 
 
-@dataclass(frozen=True)
-class Bench:
-    """What all trials share. It goes to the object store once."""
+class Sampling(NamedTuple):
+    """Points for Optuna to choose: any float between its list's ends, or else one of the list."""
 
-    tracks: TrackFrames
-    probing: Probing
-    base: Pretraining
-    search: Search
-    shelf: Shelf
-    space: Workspace
-
-    def recipe(self, point: dict[str, Any]) -> Pretraining:
-        return self.base.with_(**point)
+    choices: dict[str, list[Any]]
+    trials: int  # in all, the `earlier` ones included
+    earlier: list[Trial]
+    seed: int
 
 
-def run_trials(bench: Bench, folder: str) -> list[Trial]:
-    """Every trial of the search. Each is noted in `folder`, so a stopped sweep resumes."""
-    trials = [_decoded(storage.read(file.uri)) for file in storage.walk(folder)]
-    grid = _grid(bench)
-    if bench.search.search == "grid":
-        trials = [trial for trial in trials if trial.point in grid]
-        pending = [point for point in grid if point not in [trial.point for trial in trials]]
-    else:
-        pending = [{}] * max(0, bench.search.trials - len(trials))
-    if pending:
-        _tune(bench, pending, trials, folder)
-    if not any(trial.status == "finished" for trial in trials):
-        raise GenreRayError(f"every trial failed, the first with: {trials[0].error}")
-    return sorted(trials, key=lambda trial: sorted(trial.point.items()))
-
-
-def _tune(bench: Bench, pending: list[dict[str, Any]], trials: list[Trial], folder: str) -> None:
-    resources = bench.space.resources
-    claim = cluster.capacity(resources).task_claim(len(pending), resources)
+def tune(
+    function: TrialFunction,
+    points: list[Point] | Sampling,
+    record: Callable[[Trial], None],
+    resources: Resources,
+    *,
+    cache: str,
+) -> None:
+    count = points.trials - len(points.earlier) if isinstance(points, Sampling) else len(points)
+    claim = cluster.capacity(resources).task_claim(count, resources)
     from ray import tune
-
-    total = len(trials) + len(pending)
-    progress.advance(_TASK, len(trials), total)
 
     class Recorder(tune.Callback):
         def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            result, point = trial.last_result, trial.config["point"]
-            if "error" in result:
-                note(Trial(point, "failed", [], result["error"]))
-                return
+            result = trial.last_result
             status = "finished" if result["rung"] == 2 else "stopped early"
-            done = Trial(point, status, [Score(*score) for score in json.loads(result["scores"])])
-            storage.write(storage.join(folder, f"{trial.trial_id}.json"), json.dumps(done).encode())
-            note(done)
+            scores = [ProbeScore(*score) for score in json.loads(result["scores"])]
+            error = result.get("error")
+            record(Trial(trial.config["point"], "failed" if error else status, scores, error))
 
         def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            note(Trial(trial.config["point"], "failed", [], "its worker died"))
+            record(Trial(trial.config["point"], "failed", [], "its worker died"))
 
-    def note(trial: Trial) -> None:
-        trials.append(trial)
-        progress.advance(_TASK, len(trials), total)
-
-    is_grid = bench.search.search == "grid"
-    if is_grid:
-        _train_shared_layers(bench, [bench.recipe(point) for point in pending], claim)
+    if isinstance(points, Sampling):
+        space, search = _domains(points), {"num_samples": count, "search_alg": _optuna(points)}
+    else:
+        space, search = tune.grid_search(points), {}
     stopper = tune.schedulers.ASHAScheduler("rung", max_t=2, grace_period=1, reduction_factor=2)
-    trainable = tune.with_parameters(_trial, bench=bench, threads=int(claim["CPU"]))
-    with (
-        cluster.environment(_QUIET_TUNE),
-        cluster.scratch(bench.space.cache, "ray-tune") as run_folder,
-    ):
+    trainable = tune.with_parameters(
+        _trial, function=function, resources=resources, threads=int(claim["CPU"])
+    )
+    with cluster.environment(_QUIET_TUNE), cluster.scratch(cache, "ray-tune") as run_folder:
         tune.Tuner(
             tune.with_resources(trainable, claim),
-            param_space={"point": tune.grid_search(pending) if is_grid else _domains(bench.search)},
+            param_space={"point": space},
             tune_config=tune.TuneConfig(
-                metric="accuracy",
-                mode="max",
-                num_samples=1 if is_grid else len(pending),
-                search_alg=None if is_grid else _optuna(bench, trials),
-                scheduler=stopper if bench.search.early_stop else None,
-                reuse_actors=True,
+                metric="accuracy", mode="max", scheduler=stopper, reuse_actors=True, **search
             ),
-            run_config=tune.RunConfig(
-                **run_folder,
-                callbacks=[Recorder()],
-                verbose=0,
-            ),
+            run_config=tune.RunConfig(**run_folder, callbacks=[Recorder()], verbose=0),
         ).fit()
 
 
-def _trial(config: dict[str, Any], bench: Bench, threads: int) -> None:
+def _trial(config: Point, function: TrialFunction, resources: Resources, threads: int) -> None:
     from ray import tune
 
-    recipe = bench.recipe(config["point"])
-
-    def report(rung: int, encoder: Encoder) -> None:
-        scores = bench.probing.scores(encoder, team.device)
+    def report(scores: Scores, rung: int = 1) -> None:
         tune.report({"rung": rung, "accuracy": scores[-1].accuracy, "scores": json.dumps(scores)})
 
-    def watch(step: int, encoder: Encoder) -> None:
-        if bench.search.early_stop and step == recipe.steps // 3:
-            report(1, encoder)
-
     try:
-        with alone(bench.space.resources, threads) as team:
-            report(2, pretrain_stack(bench.tracks, recipe, team, bench.shelf, watch=watch))
+        with alone(resources, threads) as worker:
+            report(function(config["point"], worker, report), rung=2)
     except Exception as error:  # Tune would not tell its callbacks the cause
-        tune.report({"rung": 2, "accuracy": 0, "error": str(error) or repr(error)})
+        tune.report({"rung": 2, "accuracy": 0, "scores": "[]", "error": str(error) or repr(error)})
 
 
-def _train_shared_layers(bench: Bench, recipes: list[Pretraining], claim: dict[str, float]) -> None:
-    """Ahead of the trials and from the bottom up, so that no two of them train the same layer."""
-    import ray
-
-    uses = Counter(
-        recipe.with_(layers=recipe.layers[:depth])
-        for recipe in recipes
-        for depth in range(1, len(recipe.layers) + 1)
-    )
-    shared = sorted(
-        (stack for stack in uses if uses[stack] > 1), key=lambda stack: len(stack.layers)
-    )
-    if not shared:
-        return
-    train = ray.remote(_train_stack).options(num_cpus=claim["CPU"], num_gpus=claim["GPU"])
-    stored, done = ray.put(bench), 0
-    for _, level in itertools.groupby(shared, lambda stack: len(stack.layers)):
-        running = [train.remote(stored, stack, int(claim["CPU"])) for stack in level]
-        while running:
-            progress.advance("Training shared layers", done, len(shared))
-            _, running = ray.wait(running)  # a failure here comes again in its trials
-            done += 1
-    progress.advance("Training shared layers", done, done)
-
-
-def _train_stack(bench: Bench, recipe: Pretraining, threads: int) -> None:
-    with alone(bench.space.resources, threads) as team:
-        pretrain_stack(bench.tracks, recipe, team, bench.shelf)
-
-
-def _choices(search: Search) -> dict[str, list[Any]]:
-    axes = search.axes() | {"layers": [",".join(map(str, sizes)) for sizes in search.layers]}
-    return {name: list(dict.fromkeys(values)) for name, values in axes.items()}
-
-
-def _grid(bench: Bench) -> list[dict[str, Any]]:
-    choices = _choices(bench.search)
-    combinations = itertools.islice(itertools.product(*choices.values()), _MAX_GRID + 1)
-    points = [dict(zip(choices, values, strict=True)) for values in combinations]
-    if len(points) > _MAX_GRID and bench.search.search == "grid":
-        raise GenreRayError(f"the grid has over {_MAX_GRID:,} points: use --search optuna")
-    for point in points:
-        bench.recipe(point)  # refuses a bad value before any work starts
-    return points
-
-
-def _domains(search: Search) -> dict[str, Any]:
+def _domains(sampling: Sampling) -> dict[str, Any]:
     from ray import tune
 
-    def domain(name: str, values: list[Any]) -> Any:
-        if len(values) == 1 or name in ("layers", "autoencoder", "context"):
+    def domain(values: list[Any]) -> Any:
+        if len(values) == 1 or not isinstance(values[0], float):
             return tune.choice(values)
         return (tune.loguniform if min(values) > 0 else tune.uniform)(min(values), max(values))
 
-    return {name: domain(name, values) for name, values in _choices(search).items()}
+    return {name: domain(values) for name, values in sampling.choices.items()}
 
 
-def _optuna(bench: Bench, earlier: list[Trial]) -> Any:
+def _optuna(sampling: Sampling) -> Any:
     from ray.tune.search import ConcurrencyLimiter
     from ray.tune.search.optuna import OptunaSearch
 
+    earlier = sampling.earlier
     searcher = OptunaSearch(
-        seed=bench.base.seed + len(earlier),  # or a resumed sweep would draw the same points again
+        seed=sampling.seed + len(earlier),  # or a resumed sweep would draw the same points again
         points_to_evaluate=[{f"point/{k}": v for k, v in t.point.items()} for t in earlier] or None,
         evaluated_rewards=[trial.scores[-1].accuracy for trial in earlier] or None,
     )
     # Trials that all start at once could learn nothing from each other.
-    return ConcurrencyLimiter(searcher, max_concurrent=max(2, bench.search.trials // 4))
-
-
-def _decoded(content: bytes) -> Trial:
-    point, status, scores, _ = json.loads(content)
-    return Trial(point, status, [Score(*score) for score in scores])
+    return ConcurrencyLimiter(searcher, max_concurrent=max(2, sampling.trials // 4))

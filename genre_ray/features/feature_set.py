@@ -15,7 +15,7 @@ from genre_ray.corpus.catalog import Row
 from genre_ray.errors import GenreRayError
 from genre_ray.features import shards
 from genre_ray.features.settings import Extraction
-from genre_ray.settings import fingerprint
+from genre_ray.fingerprints import fingerprint
 from genre_ray.storage import outputs
 from genre_ray.storage.manifests import Format
 from genre_ray.storage.reading_ahead import read_ahead
@@ -49,7 +49,7 @@ class FeatureSet:
     @classmethod
     def open(cls, uri: storage.Uri) -> Self:
         root = storage.absolute(uri)
-        settings = Extraction(**FORMAT.read(root)["settings"])
+        settings = Extraction.stored(FORMAT.read(root)["settings"])
         if not storage.is_file(storage.join(root, INDEX)):
             raise GenreRayError(f"{root} is unfinished: run its `extract` again to complete it")
         try:
@@ -124,7 +124,7 @@ def begin(root: str, settings: Extraction) -> None:
     outputs.claim(root, "extract")
     manifest = FORMAT.encode({"settings": settings.model_dump(mode="json")})
     storage.write_if_absent(FORMAT.uri(root), manifest)
-    Extraction(**FORMAT.read(root)["settings"]).require(dict(settings), root)
+    Extraction.stored(FORMAT.read(root)["settings"]).require(dict(settings), root)
 
 
 def publish(root: str, rows: list[Row]) -> FeatureSet:
@@ -135,7 +135,7 @@ def publish(root: str, rows: list[Row]) -> FeatureSet:
                 row[name] = row[name] or value
     index = catalog.to_table(rows, pa.schema([*catalog.SCHEMA, *RECEIPT_SCHEMA]))
     tables.write_table(index, storage.join(root, INDEX))
-    return FeatureSet(root, Extraction(**FORMAT.read(root)["settings"]), index)
+    return FeatureSet(root, Extraction.stored(FORMAT.read(root)["settings"]), index)
 
 
 def shard_sizes(root: str) -> dict[str, int]:

@@ -1,27 +1,20 @@
 """Settings that decide what a feature set holds."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from genre_ray.errors import GenreRayError
-from genre_ray.features import check_shape
-from genre_ray.settings import CommaSeparated, Settings, option_name
-
-FeatureKind = Literal["scattering", "kymatio", "spectrum", "mfcc"]
-
-_SHAPING = {
-    "scattering": ("q", "window", "log"),
-    "kymatio": ("q", "window", "log"),
-    "spectrum": (),
-    "mfcc": (),
-}
+from genre_ray.features.extractor import EXTRACTORS, Extractor
+from genre_ray.settings import Choice, option_name
 
 
-class Extraction(Settings):
+class Extraction(Choice[Extractor]):
     """Features"""
 
-    features: FeatureKind = Field(default="scattering", description="what to compute")
+    registry: ClassVar = EXTRACTORS
+
+    features: str = Field(default="scattering", description="what to compute")
     offset: float = Field(
         default=30.0,
         ge=0,
@@ -34,34 +27,36 @@ class Extraction(Settings):
         default=1, ge=1, le=1000, description="excerpts a track; several are spread evenly over it"
     )
     whole: bool = Field(default=False, description="use whole tracks, not excerpts")
-    q: Annotated[tuple[int, int], CommaSeparated] = Field(
-        default=(8, 2), description="wavelets an octave in the two scattering banks"
-    )
-    window: int = Field(default=16384, description="scattering window in samples, a power of two")
-    log: bool = Field(default=True, description="renormalise scattering and take logarithms")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **settings: Any) -> None: ...
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        check_shape(self.q, self.window)
         changed = self.model_dump(exclude_defaults=True).keys()
-        if unused := changed & {"q", "window", "log"} - set(_SHAPING[self.features]):
-            raise ValueError(f"{option_name(min(unused))} does not apply to {self.features}")
         if self.whole and changed & {"offset", "duration", "excerpts"}:
             raise ValueError("--whole cannot go with --offset, --duration or --excerpts")
         if {"offset", "excerpts"} <= changed:
             raise ValueError("--offset cannot go with --excerpts, which spreads them evenly")
         return self
 
+    @classmethod
+    def stored(cls, manifest: dict[str, Any]) -> Self:
+        """Version 1 of each format lists scattering's settings whatever the features."""
+        is_padded = manifest["features"] in ("spectrum", "mfcc")
+        return cls(**manifest | dict.fromkeys(("q", "window", "log") if is_padded else ()))
+
     def shaping(self) -> dict[str, Any]:
         """The settings that decide what a column means, as opposed to which audio is used."""
-        return {name: getattr(self, name) for name in ("features", *_SHAPING[self.features])}
+        return {"features": self.features, **dict(self.chosen)}
 
     def require(self, wanted: dict[str, Any], holder: str) -> None:
         """Refuse, naming each difference, unless these settings have the `wanted` values."""
         differences = [
             f"{option_name(name)} {getattr(self, name)}, not {value}"
             for name, value in wanted.items()
-            if getattr(self, name) != value
+            if getattr(self, name, value) != value
         ]
         if differences:
             raise GenreRayError(f"{holder} was made with {'; '.join(differences)}")

@@ -13,7 +13,7 @@ from genre_ray import storage
 from genre_ray.corpus.catalog import Row
 from genre_ray.errors import GenreRayError
 from genre_ray.features.tracks import Track
-from genre_ray.settings import fingerprint
+from genre_ray.fingerprints import fingerprint
 from genre_ray.storage.base import patiently
 
 TRACKS_PER_SHARD = 32

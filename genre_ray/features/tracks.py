@@ -15,7 +15,7 @@ from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.decoder import LOOK_AHEAD, Decoder
 from genre_ray.errors import BadTrackError, GenreRayError
 from genre_ray.features.settings import Extraction
-from genre_ray.settings import fingerprint
+from genre_ray.fingerprints import fingerprint
 from genre_ray.storage.base import FileInfo
 
 _MIN_SAMPLES = SAMPLE_RATE // 10
@@ -89,10 +89,8 @@ def decoded(requests: Sequence[Request], settings: Extraction, decoder: Decoder)
 
 
 def transformed(tracks: Iterable[Track], settings: Extraction, device: str) -> Iterator[Track]:
-    from genre_ray.features.extractors import extractor  # a worker that only decodes needs no torch
-
     for receipt, waveforms in tracks:
-        excerpts = [extractor(settings, device).transform(waveform) for waveform in waveforms]
+        excerpts = [settings.chosen.transform(waveform, device) for waveform in waveforms]
         if all(np.isfinite(frames).all() for frames in excerpts):
             receipt.frames = sum(map(len, excerpts))
             yield Track(receipt, excerpts)

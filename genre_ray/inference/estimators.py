@@ -8,16 +8,17 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
+from genre_ray.classifiers.classifier import TrainingSet
+from genre_ray.classifiers.methods import Training
+from genre_ray.classifiers.single_label import SingleLabel
 from genre_ray.corpus.audio import load_audio
+from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
-from genre_ray.features.extractors import column_orders, extractor, first_order_bands
-from genre_ray.features.settings import Extraction, FeatureKind
-from genre_ray.models.classifier import Lesson, mean_and_deviation
-from genre_ray.models.folds import held_out
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.methods import classifier_of
-from genre_ray.models.saved_encoder import SavedEncoder
-from genre_ray.models.settings import MethodName, Training
+from genre_ray.features.layout import Layout
+from genre_ray.features.settings import Extraction
+from genre_ray.features.texture import mean_and_deviation
+from genre_ray.training.folds import held_out
+from genre_ray.training.tracks import TrackFrames, as_excerpts
 
 
 class FeatureTransformer(TransformerMixin, BaseEstimator):
@@ -29,7 +30,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        features: FeatureKind = "scattering",
+        features: str = "scattering",
         *,
         pooled: bool = False,
         offset: float = 30,
@@ -44,7 +45,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Sequence[Any]) -> list[np.ndarray] | np.ndarray:
-        transform = extractor(Extraction(features=self.features)).transform
+        transform = Extraction(features=self.features).chosen.transform
         frames = (transform(self._waveform(track)) for track in X)
         return np.stack([mean_and_deviation(f) for f in frames]) if self.pooled else list(frames)
 
@@ -65,7 +66,7 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        method: MethodName = "texture-net",
+        method: str = "texture-net",
         *,
         encoder: str | None = None,
         options: dict[str, Any] | None = None,
@@ -78,42 +79,39 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
         check_consistent_length(X, y, groups)
         if np.ndim(X[0]) != 2:
             raise GenreRayError("each track must be a (frames, width) array: do not pool them")
-        settings = Training(method=self.method, **(self.options or {}))
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        numbers = np.arange(len(X)) if groups is None else np.unique(groups, return_inverse=True)[1]
-        tracks = TrackFrames.of_arrays(X).labelled(labels)
+        training = Training(method=self.method, **(self.options or {}))
         stored = SavedEncoder.load(self.encoder) if self.encoder else None
         if stored:
-            stored.check_suits(settings)
-        extraction = stored.extraction if stored else self.extraction
-        lesson = Lesson(
-            tracks,
-            held_out(labels, numbers, seed=settings.seed),
-            numbers,
-            len(self.classes_),
-            _bands(tracks.width, extraction) if self.method == "texture-net" else 0,
-            settings,
-            stored.encoder if stored else None,
+            training = training.on(stored.settings)
+            stored = stored.lowest(training.layers)
+        layout = _layout(
+            np.shape(X[0])[1], stored.extraction if stored else self.extraction, training
         )
-        classifier = classifier_of(self.method).fit(lesson)
-        assert classifier is not None
-        self.classifier_ = classifier
+        self.classes_, targets = np.unique(y, return_inverse=True)
+        task = SingleLabel(self.classes_.tolist())
+        numbers = np.arange(len(X)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        is_validation = held_out(task.strata(targets), numbers, seed=training.seed)
+        self.classifier_ = training.chosen.build(task, layout, stored.encoder if stored else None)
+        tracks = TrackFrames.of_arrays(X, layout)
+        self.classifier_.fit(TrainingSet(tracks, targets, is_validation, numbers))
         return self
 
     def predict_proba(self, X: Sequence[np.ndarray]) -> np.ndarray:
         check_is_fitted(self)
-        tracks = (np.asarray(frames, np.float32) for frames in X)
-        return np.stack([self.classifier_.classify(frames).probabilities for frames in tracks])
+        return np.stack([self.classifier_.scores(as_excerpts(x)).probabilities for x in X])
 
     def predict(self, X: Sequence[np.ndarray]) -> np.ndarray:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+        probabilities = self.predict_proba(X)
+        return self.classes_[self.classifier_.task.decide(probabilities)]
 
 
-def _bands(width: int, extraction: Extraction | None) -> int:
-    for settings in [extraction] if extraction else [Extraction(), Extraction(features="kymatio")]:
-        if len(column_orders(settings)) == width:
-            return first_order_bands(settings)
+def _layout(width: int, extraction: Extraction | None, training: Training) -> Layout:
+    usual = Extraction(features=training.chosen.default_features)
+    if not training.chosen.reads_bands:
+        return Layout(width, (extraction or usual).chosen.layout.frame_seconds)
+    for settings in [extraction] if extraction else [usual, Extraction(features="kymatio")]:
+        if settings.chosen.layout.width == width:
+            return settings.chosen.layout
     raise GenreRayError(
         f"frames of {width} columns are not the scattering that was expected: give the settings"
         " that made them, as in TrackClassifier(extraction=Extraction(q=(12, 2)))"

@@ -10,21 +10,24 @@ import numpy as np
 import pyarrow as pa
 
 from genre_ray import storage
-from genre_ray.corpus import SAMPLE_RATE
+from genre_ray.classifiers.classifier import Classifier
+from genre_ray.classifiers.methods import Training
+from genre_ray.classifiers.single_label import SingleLabel
 from genre_ray.corpus.audio import load_audio
 from genre_ray.corpus.decoder import idle_decoder
 from genre_ray.corpus.sources import read_catalogs
+from genre_ray.encoders import saved
+from genre_ray.encoders.objectives import Pretraining
 from genre_ray.errors import GenreRayError
-from genre_ray.features.extractors import extractor
 from genre_ray.features.settings import Extraction
 from genre_ray.features.tracks import Receipt, Track, decoded, is_silent, requests_for, transformed
-from genre_ray.models import saved
-from genre_ray.models.classifier import Classifier
-from genre_ray.models.methods import classifier_of
+from genre_ray.inference.migrations import from_version_1
+from genre_ray.storage import weights
 from genre_ray.storage.manifests import Format
 from genre_ray.threads import compute_threads
+from genre_ray.training.tracks import as_excerpts
 
-FORMAT = Format("model", 1)
+FORMAT = Format("model", 2)
 
 
 class Prediction(NamedTuple):
@@ -33,15 +36,6 @@ class Prediction(NamedTuple):
     probabilities: dict[str, float]  # from the likeliest class down
     outcome: str = "ok"
     detail: str | None = None
-
-    @classmethod
-    def of(cls, receipt: Receipt, classes: list[str], shares: np.ndarray | None) -> "Prediction":
-        ranked = (
-            {}
-            if shares is None
-            else {classes[n]: float(shares[n]) for n in np.argsort(-shares, kind="stable")}
-        )
-        return cls(receipt.id, next(iter(ranked), None), ranked, receipt.outcome, receipt.detail)
 
 
 class Moment(NamedTuple):
@@ -53,56 +47,69 @@ class Moment(NamedTuple):
 @dataclass(frozen=True)
 class Model:
     classifier: Classifier
-    classes: list[str]
     extraction: Extraction
     record: dict[str, Any]  # its settings, what it was trained on, and how well it scored
+
+    @property
+    def classes(self) -> list[str]:
+        return self.classifier.task.classes
 
     def predict(self, sources: Sequence[storage.Uri] | storage.Uri) -> list[Prediction]:
         """Label files, folders or tables in this process. A bad file gets a cause, not a label."""
         rows = read_catalogs([sources] if isinstance(sources, str | os.PathLike) else sources)
         return [
-            Prediction.of(
-                receipt,
-                self.classes,
-                self.probabilities(np.concatenate(excerpts)) if excerpts else None,
+            self.prediction(
+                receipt.id,
+                self.probabilities(np.stack(excerpts)) if excerpts else None,
+                receipt.outcome,
+                receipt.detail,
             )
             for receipt, excerpts in tracks_of(rows, self.extraction)
         ]
 
     def probabilities(self, frames: np.ndarray) -> np.ndarray:
-        return self.classifier.classify(frames).probabilities
+        """(frames, width) or (excerpts, frames, width) -> (classes,)."""
+        return self.classifier.scores(self._track(frames)).probabilities
+
+    def embedding(self, frames: np.ndarray) -> np.ndarray:
+        return self.classifier.embed(self._track(frames))
+
+    def prediction(
+        self, name: str, shares: np.ndarray | None, outcome: str, detail: str | None = None
+    ) -> Prediction:
+        if shares is None:
+            return Prediction(name, None, {}, outcome, detail)
+        task = self.classifier.task
+        ranked = {self.classes[n]: float(shares[n]) for n in np.argsort(-shares, kind="stable")}
+        return Prediction(name, task.names(task.decide(shares[None]))[0], ranked, outcome, detail)
 
     def timeline(self, uri: storage.Uri, *, step_seconds: float = 5) -> list[Moment]:
         """A whole song's label over time: one row a step, judged on an excerpt centred on it."""
-
+        extractor = self.extraction.chosen
+        rate, frame_seconds = extractor.sample_rate, extractor.layout.frame_seconds
         waveform = load_audio(uri)
-        transform, hop = extractor(self.extraction)
-        frames = transform(waveform)
+        frames = extractor.transform(waveform)
         if not np.isfinite(frames).all():
             raise GenreRayError(f"{uri} has NaN or infinite samples")
-        seconds = len(waveform) / SAMPLE_RATE
-        span = math.ceil(self.extraction.duration * SAMPLE_RATE / hop)
+        seconds, span = len(waveform) / rate, math.ceil(self.extraction.duration / frame_seconds)
         rows = []
         for start in np.arange(0, seconds, step_seconds).tolist():
             end = min(start + step_seconds, seconds)
-            first = round((start + end) / 2 * SAMPLE_RATE / hop - span / 2)
+            first = round((start + end) / 2 / frame_seconds - span / 2)
             excerpt = frames[max(0, min(first, len(frames) - span)) :][:span]
-            heard = waveform[int(start * SAMPLE_RATE) : math.ceil(end * SAMPLE_RATE)]
-            scores = None if is_silent(heard) else self.probabilities(excerpt)
-            found = Prediction.of(
-                Receipt("", os.fspath(uri), "silent" if scores is None else "ok"),
-                self.classes,
-                scores,
-            )
-            rows.append(Moment(start, end, found))
+            silent = is_silent(waveform[int(start * rate) : math.ceil(end * rate)])
+            shares, outcome = (None, "silent") if silent else (self.probabilities(excerpt), "ok")
+            rows.append(Moment(start, end, self.prediction(os.fspath(uri), shares, outcome)))
         return rows
 
     def save(self, folder: str) -> None:
-        description = {
-            "classes": self.classes,
-            "extraction": self.extraction.model_dump(mode="json"),
-        }
-        saved.save(FORMAT, folder, description | self.record, self.classifier.tensors)
+        about = {"classes": self.classes, "extraction": self.extraction.model_dump(mode="json")}
+        weights.save(FORMAT, folder, about | self.record, self.classifier.state_dict())
+
+    def _track(self, frames: np.ndarray) -> np.ndarray:
+        track = as_excerpts(frames)
+        # A model of format version 1 learned from excerpts laid end to end.
+        return np.concatenate(track)[None] if self.record.get("joins_excerpts") else track
 
 
 def model_folder(uri: storage.Uri) -> str:
@@ -115,9 +122,18 @@ def model_folder(uri: storage.Uri) -> str:
 
 def load_model(uri: storage.Uri) -> Model:
     """Open a model folder, local or in S3. Nothing in it is unpickled."""
-    record, tensors = saved.load(FORMAT, model_folder(uri))
-    classifier = classifier_of(record["training"]["method"])(tensors)
-    return Model(classifier, record.pop("classes"), Extraction(**record.pop("extraction")), record)
+    if saved.FORMAT.is_at(folder := model_folder(uri)):
+        raise GenreRayError(f"{folder} is an encoder, which knows no labels: finetune it first")
+    record, tensors = weights.load(FORMAT, folder)
+    extraction = Extraction.stored(record.pop("extraction"))
+    layout = extraction.chosen.layout
+    if record.pop("version") == 1:
+        tensors = from_version_1(record, tensors, layout.width)
+    encoder = record["pretraining"] and Pretraining(**record["pretraining"]).chosen.build(layout)
+    task = SingleLabel(record.pop("classes"))
+    classifier = Training(**record["training"]).chosen.build(task, layout, encoder)
+    classifier.load_state_dict(tensors)
+    return Model(classifier.eval().requires_grad_(False), extraction, record)
 
 
 def tracks_of(catalog: pa.Table, extraction: Extraction) -> Iterator[Track]:

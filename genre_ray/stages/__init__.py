@@ -1,1 +1,1 @@
-"""The stages of a job. The only code that imports Ray."""
+"""One file a command: what to compute, not where."""

@@ -2,27 +2,34 @@
 
 import os
 from collections import Counter
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field
 
 from genre_ray import progress, storage
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.sources import read_catalog
 from genre_ray.errors import GenreRayError
+from genre_ray.execution import cluster
+from genre_ray.execution.data import map_tracks
+from genre_ray.execution.settings import Resources
 from genre_ray.features import feature_set
 from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.plan import Plan
 from genre_ray.features.settings import Extraction
-from genre_ray.settings import fingerprint
-from genre_ray.stages import cluster
-from genre_ray.stages.mapping import ShardJob, carry_out
-from genre_ray.stages.settings import Resources
+from genre_ray.features.shards import write_shard
+from genre_ray.fingerprints import fingerprint
+from genre_ray.stages.arguments import AUDIO, Folder
 from genre_ray.stages.workspace import Workspace
+from genre_ray.storage import outputs
 
 
 @cluster.ray_scope()
 def extract(
-    source: storage.Uri,
+    source: Annotated[storage.Uri, Field(description=AUDIO)],
     *,
-    out: storage.Uri,
+    out: Folder,
     extraction: Extraction = Extraction(),
     resources: Resources = Resources(),
 ) -> FeatureSet:
@@ -31,7 +38,15 @@ def extract(
     root = cluster.check_durable(out)
     feature_set.begin(root, extraction)
     plan = Plan(root, catalog)
-    carry_out(plan, ShardJob(root, extraction), resources, f"Extracting {extraction.features}")
+    for records in map_tracks(
+        partial(write_shard, root),
+        plan.batches(),
+        extraction,
+        resources,
+        title=f"Extracting {extraction.features}",
+        writes=[outputs.marker_of(root)],
+    ):
+        plan.record(records)
     found = plan.publish()
 
     counts = f"{len(found.tracks):,} tracks ({len(plan.pending):,} read in this run)"
@@ -52,7 +67,7 @@ def features_of(source: storage.Uri, extraction: Extraction, space: Workspace) -
         if not len(found.tracks):
             raise GenreRayError(f"{uri} has no usable track")
         return found
-    out = storage.join(space.cache, "features", fingerprint(uri, extraction))
+    out = storage.join(space.cache, "features", fingerprint(uri, extraction.model_dump()))
     return extract(source, out=out, extraction=extraction, resources=space.resources)
 
 

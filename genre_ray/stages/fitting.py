@@ -1,29 +1,28 @@
-"""Fitting one classifier on one fold: the unit of work of both finetune and evaluate."""
+"""Fitting one classifier on one fold: the unit of work of every experiment."""
 
 import hashlib
 import json
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from genre_ray import storage
-from genre_ray.evaluation.metrics import Outcome
-from genre_ray.evaluation.splits import Fold, Labelled
-from genre_ray.features.extractors import first_order_bands
-from genre_ray.features.feature_set import FeatureSet
-from genre_ray.models.classifier import Classifier, Lesson
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.journal import Journal
-from genre_ray.models.methods import classifier_of
-from genre_ray.models.saved_encoder import SavedEncoder
-from genre_ray.models.settings import Pretraining, Training
-from genre_ray.models.stacking import Shelf, pretrain_stack
-from genre_ray.models.team import Team
-from genre_ray.settings import fingerprint
+from genre_ray.classifiers.classifier import Classifier, TrainingSet
+from genre_ray.classifiers.methods import Training
+from genre_ray.classifiers.task import HeldOut, Task
+from genre_ray.encoders.cache import EncoderCache
+from genre_ray.encoders.objectives import Pretraining
+from genre_ray.encoders.saved import SavedEncoder
+from genre_ray.evaluation.splits import Fold
+from genre_ray.fingerprints import fingerprint
 from genre_ray.stages.workspace import Workspace
+from genre_ray.training.checkpoints import Checkpointer, Entry
+from genre_ray.training.workers import Workers
 
 Start = SavedEncoder | Pretraining | None
 """A network's first weights: an encoder, a recipe for pre-training in the fold, or random."""
@@ -31,106 +30,77 @@ Start = SavedEncoder | Pretraining | None
 
 @dataclass(frozen=True)
 class Fit:
-    lesson: Lesson
-    test: TrackFrames
-    recipe: Pretraining | None
-    key: str  # names everything that the result depends on
+    training: Training
+    task: Task
+    labelled: TrainingSet  # every labelled track; `fold` parts them
+    data_key: str  # names their frames
+    fold: Fold
+    start: Start
     space: Workspace
+
+    @cached_property
+    def key(self) -> str:
+        """Names everything that the result depends on."""
+        data, start = self.labelled, self.start
+        arrays = (*self.fold, data.targets, data.groups, data.tracks.block)
+        digests = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
+        first = start.key if isinstance(start, SavedEncoder) else start
+        return fingerprint(self.data_key, self.training, digests, first)
 
     @property
     def result_uri(self) -> str:
         return storage.join(self.space.cache, "folds", f"{self.key}.json")
 
     @property
-    def checkpoint_uri(self) -> str:
-        return storage.join(self.space.cache, "checkpoints", f"{self.key}.safetensors")
+    def seconds(self) -> float:
+        """A guess at one core's time."""
+        tracks = self.labelled.tracks
+        audio = tracks.lengths[self.fold.rest].sum() * tracks.layout.frame_seconds
+        return (
+            math.inf if isinstance(self.start, Pretraining) else audio * self.training.chosen.cost
+        )
 
-    def train(self, team: Team, task: str = "") -> tuple[Classifier | None, Journal]:
+    def run(self, workers: Workers, title: str = "") -> tuple[Classifier, list[Entry]]:
+        """Train, and leave the probabilities of the test tracks, if any, at `result_uri`."""
+        started, cache = time.process_time(), self.space.cache
         seconds = self.space.resources.checkpoint_seconds
-        logs = storage.join(self.space.logs, f"{self.lesson.settings.method}-{self.key[:8]}")
-        lesson = self.lesson
-        if self.recipe:
-            shelf = Shelf(self.space.cache, self.key, checkpoint_seconds=seconds)
-            lesson = replace(
-                lesson, encoder=pretrain_stack(lesson.tracks, self.recipe, team, shelf)
-            )
-        journal = Journal(
-            task, team, checkpoint=self.checkpoint_uri, logs=logs if task else None, seconds=seconds
+        logs = title and storage.join(self.space.logs, f"{self.training.method}-{self.key[:8]}")
+        folder = storage.join(cache, "checkpoints", self.key)
+        checkpointer = Checkpointer(workers, title, folder, logs, seconds)
+        data = replace(
+            self.labelled.take(self.fold.rest),
+            is_validation=self.fold.is_validation,
+            checkpointer=checkpointer,
         )
-        lesson = replace(lesson, team=team, journal=journal)
-        return classifier_of(lesson.settings.method).fit(lesson), journal
-
-    def train_and_test(self, team: Team, task: str = "") -> None:
-        """Leave the test tracks' probabilities at `result_uri`, unless they are there."""
-        if team.agree(storage.is_file(self.result_uri)):
-            return
-        started = time.process_time()
-        classifier, journal = self.train(team, task)
-        if classifier is None or not team.leads:
-            return
-        verdicts = self.test.mapped(classifier.classify)
-        result = {
-            "probabilities": [verdict.probabilities.tolist() for verdict in verdicts],
-            "frame_votes": [v.frame_votes.tolist() for v in verdicts if v.frame_votes is not None],
-            "history": journal.history,
-            "seconds": time.process_time() - started,
-        }
-        storage.write(self.result_uri, json.dumps(result).encode())
-        storage.delete(self.checkpoint_uri)
+        if isinstance(self.start, Pretraining):
+            encoders = EncoderCache(cache, self.key, checkpoint_seconds=seconds)
+            encoder = encoders.trained(self.start.chosen, data.tracks, workers)
+        else:
+            encoder = self.start.encoder if self.start else None  # type: ignore[assignment]
+        classifier = self.training.chosen.build(self.task, data.tracks.layout, encoder)
+        classifier.fit(data)
+        if workers.is_leader and len(self.fold.test):
+            scores = self.labelled.tracks.take(self.fold.test).mapped(classifier.scores)
+            result = {
+                "probabilities": [each.probabilities.tolist() for each in scores],
+                "frame_votes": [votes.tolist() for _, votes in scores if votes is not None],
+                "history": checkpointer.history,
+                "seconds": time.process_time() - started,
+            }
+            storage.write(self.result_uri, json.dumps(result).encode())
+        checkpointer.discard()
+        return classifier, checkpointer.history
 
 
-def fits_for(
-    features: FeatureSet,
-    data: Labelled,
-    folds: Sequence[Fold],
-    starts: Sequence[Start],
-    training: Training,
-    space: Workspace,
-) -> list[Fit]:
-    tracks = labelled_frames(features, data)
-    bands = first_order_bands(features.settings)
-    identity = fingerprint(features.fingerprint, data.tracks["id"].to_pylist(), training.in_full())
-    fits = []
-    for fold, start in zip(folds, starts, strict=True):
-        stored = start if isinstance(start, SavedEncoder) else None
-        lesson = Lesson(
-            tracks.take(fold.rest),
-            fold.is_validation,
-            data.groups[fold.rest],
-            len(data.classes),
-            bands,
-            training,
-            stored.encoder if stored else None,
-        )
-        arrays = (*fold, data.labels, data.groups, tracks.block)
-        digests = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
-        key = fingerprint(identity, digests, stored.key if stored else start)
-        recipe = start if isinstance(start, Pretraining) else None
-        fits.append(Fit(lesson, tracks.take(fold.test), recipe, key, space))
-    return fits
-
-
-def settings_in_use(training: Training, recipe: Pretraining | None) -> dict[str, Any]:
-    """Every training setting, with the shape that pre-training gave the network."""
-    shape = recipe and {"layers": training.layers or recipe.layers, "context": recipe.context}
-    return training.in_full() | (shape or {})
-
-
-def labelled_frames(features: FeatureSet, data: Labelled) -> TrackFrames:
-    position = {name: number for number, name in enumerate(features.tracks["id"].to_pylist())}
-    chosen = np.array([position[name] for name in data.tracks["id"].to_pylist()])
-    return TrackFrames.of_set(features).take(chosen).labelled(data.labels)
-
-
-def outcome_of(fits: Sequence[Fit], data: Labelled, folds: Sequence[Fold]) -> Outcome:
+def held_out_by(fits: Sequence[Fit]) -> HeldOut:
     results: list[dict[str, Any]] = [json.loads(storage.read(fit.result_uri)) for fit in fits]
-    positions = np.concatenate([fold.test for fold in folds])
+    positions = np.concatenate([fit.fold.test for fit in fits])
     votes = [row for result in results for row in result["frame_votes"]]
-    return Outcome(
+    return HeldOut(
         positions,
-        np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds]),
-        data.labels[positions],
-        data.groups[positions],
+        np.repeat(np.arange(len(fits)), [len(fit.fold.test) for fit in fits]),
+        fits[0].labelled.targets[positions],
+        fits[0].labelled.groups[positions],
         np.concatenate([result["probabilities"] for result in results]),
         np.array(votes) if votes else None,
         [result["history"] for result in results],

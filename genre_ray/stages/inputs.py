@@ -2,33 +2,48 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-import pyarrow.compute as pc
-
 from genre_ray import progress, storage
+from genre_ray.classifiers.methods import Training
+from genre_ray.encoders.objectives import Objective, Pretraining
+from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
 from genre_ray.features.feature_set import FORMAT, FeatureSet
 from genre_ray.features.settings import Extraction
-from genre_ray.models.saved_encoder import SavedEncoder, check_takes_encoder
-from genre_ray.models.settings import METHODS, Pretraining, Training
 from genre_ray.settings import option_name
-from genre_ray.stages.extraction import features_of
-from genre_ray.stages.pretraining import encoders_for
+from genre_ray.stages.extract import features_of
 from genre_ray.stages.workspace import Workspace
+
+_SHAPE = ("layers", "context")
 
 
 @dataclass(frozen=True)
 class Inputs:
+    source: storage.Uri
+    space: Workspace
     features: FeatureSet
-    encoder: SavedEncoder | None
-    unlabelled: FeatureSet | None
-    recipe: Pretraining
+    training: Training  # with the shape that pre-training gives the network
+    encoder: SavedEncoder | None = None
+    recipe: Pretraining | None = None  # to pre-train on `unlabelled`, or else in each fold
+    unlabelled: FeatureSet | None = None
 
-    def pretrained(self, space: Workspace) -> SavedEncoder | None:
-        """The given encoder, or one trained now on the unlabelled tracks."""
-        if self.unlabelled:
-            return encoders_for(self.unlabelled, [self.recipe], space)[0]
-        return self.encoder
+    def for_rival(self, method: str) -> "Inputs":
+        """For another method with its own defaults, pre-trained in the same way if it can be."""
+        shared = {name: getattr(self.training, name) for name in ("label", "precision", "seed")}
+        rival, settings = Training(method=method, **shared), self.features.settings
+        own, ours = rival.chosen, self.training.chosen
+        if own.default_features != ours.default_features or not _suits(settings, rival):
+            excerpt = settings.model_dump(exclude=set(settings.shaping()))
+            features = gather(self.source, self.space, rival, Extraction(**excerpt)).features
+            return Inputs(self.source, self.space, features, rival)
+        plain = Inputs(self.source, self.space, self.features, rival)
+        if own.takes_encoder and self.recipe:
+            recipe = self.recipe.with_(**{name: getattr(rival, name) for name in _SHAPE})
+            return replace(plain, recipe=recipe, unlabelled=self.unlabelled)
+        if own.takes_encoder and self.encoder:
+            shapes = [(s.layers, s.context) for s in self.encoder.settings.chosen.stages()]
+            if (rival.layers, rival.context) in shapes:
+                return replace(plain, encoder=self.encoder)
+        return plain
 
 
 def gather(
@@ -43,65 +58,41 @@ def gather(
     in_folds: bool = False,
 ) -> Inputs:
     """Check that the inputs fit each other, then extract whatever is still audio."""
-    ways = sum(map(bool, (encoder, unlabelled, in_folds)))
-    if ways > 1:
+    if sum(map(bool, (encoder, unlabelled, in_folds))) > 1:
         raise GenreRayError("give only one of --encoder, --unlabelled and --pretrain-in-folds")
-    if ways:
-        check_takes_encoder(training)
-    own_options = pretraining.given().keys() - Training.model_fields.keys()
-    if own_options and not (ways and not encoder):
-        progress.say(
-            f"Nothing is pre-trained here, so {option_name(min(own_options))} has no effect"
-        )
-    stored = SavedEncoder.load(encoder) if encoder else None
-    if stored:
-        stored.check_suits(training)
+    stored, recipe = SavedEncoder.load(encoder) if encoder else None, None
+    if unlabelled or in_folds:
+        training.check_takes_encoder()
+        shape = {name: getattr(training, name) for name in _SHAPE}
+        recipe = Pretraining(**shape | pretraining.given())
+    elif idle := pretraining.given().keys() - Objective.model_fields.keys():
+        progress.say(f"Nothing is pre-trained here, so {option_name(min(idle))} has no effect")
+    if start := stored.settings if stored else recipe:
+        training = training.on(start)
 
     ready = [_settings_at(uri) for uri in (source, unlabelled) if uri]
     decided = stored.extraction if stored else next(filter(None, ready), None)
-    wanted = extraction.given()
+    wanted = {"features": training.chosen.default_features} | extraction.given()
     if decided:
-        decided.require({k: v for k, v in wanted.items() if k in decided.shaping()}, "the input")
-        wanted |= decided.shaping()
-    kinds = METHODS[training.method].features
-    if wanted.setdefault("features", kinds[0]) not in kinds:
+        shaping = decided.shaping()
+        decided.require({k: v for k, v in extraction.given().items() if k in shaping}, "the input")
+        wanted |= shaping
+    if not _suits(extraction := Extraction(**wanted), training):
         raise GenreRayError(
-            f"{training.method} needs {' or '.join(kinds)} features, not {wanted['features']}"
+            f"{training.method} needs {training.chosen.needs} features, not {extraction.features}"
         )
-    features = features_of(source, Extraction(**wanted), space)
-
-    recipe = pretraining
-    if ways:
-        shape = {name: training.value(name) for name in ("layers", "context")}
-        recipe = Pretraining(**(shape | pretraining.given()))
-    others = None
+    features, others = features_of(source, extraction, space), None
     if unlabelled:
         like = Extraction(**features.settings.shaping()) if ready[1] else features.settings
         others = features_of(unlabelled, like, space)
-    return Inputs(features, stored, others, recipe)
+    return Inputs(source, space, features, training, stored, recipe, others)
 
 
-def without_labelled(inputs: Inputs) -> tuple[Inputs, list[str]]:
-    """Take every labelled recording out of the unlabelled set, and say so. Each is a test track."""
-    if not inputs.unlabelled:
-        return inputs, []
-    others, labelled = inputs.unlabelled.tracks, inputs.features.tracks
-    is_shared = np.logical_or(
-        *(pc.is_in(others[name], labelled[name]).to_numpy() for name in ("audio_hash", "location"))
-    )
-    if is_shared.all():
-        raise GenreRayError(
-            "every unlabelled track is also a labelled one, so pre-training would hear the test"
-            " tracks: give other music, or use `evaluate --pretrain-in-folds`"
-        )
-    note = (
-        f"{is_shared.sum()} unlabelled tracks are also labelled ones, and were not pre-trained on."
-    )
-    kept = replace(inputs.unlabelled, index=others.filter(~is_shared))
-    return replace(inputs, unlabelled=kept), [note] if is_shared.any() else []
+def _suits(extraction: Extraction, training: Training) -> bool:
+    return training.chosen.needs in (None, extraction.chosen.provides)
 
 
 def _settings_at(uri: storage.Uri) -> Extraction | None:
     root = storage.absolute(uri)
     storage.check_access(root)
-    return Extraction(**FORMAT.read(root)["settings"]) if FORMAT.is_at(root) else None
+    return Extraction.stored(FORMAT.read(root)["settings"]) if FORMAT.is_at(root) else None

@@ -1,40 +1,37 @@
 """The pretrain stage: unlabelled tracks in, an encoder out."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from genre_ray import progress, storage
+from genre_ray.encoders.cache import EncoderCache
+from genre_ray.encoders.objectives import Pretraining
+from genre_ray.encoders.saved import SavedEncoder
+from genre_ray.execution import cluster
+from genre_ray.execution.settings import Resources
+from genre_ray.execution.train import on_workers
 from genre_ray.features.feature_set import FORMAT, FeatureSet
 from genre_ray.features.settings import Extraction
-from genre_ray.models.frames import TrackFrames
-from genre_ray.models.saved_encoder import SavedEncoder
-from genre_ray.models.settings import Pretraining
-from genre_ray.models.stacking import Shelf, pretrain_stack
-from genre_ray.models.team import Team
-from genre_ray.stages import cluster
-from genre_ray.stages.extraction import features_of
-from genre_ray.stages.settings import Resources
-from genre_ray.stages.workers import on_workers
+from genre_ray.stages.arguments import Folder, Source
+from genre_ray.stages.extract import features_of
 from genre_ray.stages.workspace import Workspace
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.training.workers import Workers
 
 
 @cluster.ray_scope()
 def pretrain(
-    source: storage.Uri,
+    source: Source,
     *,
-    out: storage.Uri,
+    out: Folder,
     pretraining: Pretraining = Pretraining(),
     extraction: Extraction = Extraction(),
     resources: Resources = Resources(),
 ) -> SavedEncoder:
-    """Pre-train a stack of autoencoders on a feature set, or on audio, and save it at `out`."""
+    """Pre-train an encoder on a feature set, or on audio, and save it at `out`."""
     space = Workspace.claim(out, "pretrain", resources, reading=source)
     (encoder,) = encoders_for(features_of(source, extraction, space), [pretraining], space)
     encoder.save(space.root)
-    for layer in encoder.encoder.layers:
-        progress.say(
-            "Layer {inputs}→{units}: loss {loss:.4g} after {iterations} iterations,"
-            " mean activation {mean_activation:.3f}".format(**layer.summary())
-        )
     return encoder
 
 
@@ -42,27 +39,32 @@ def encoders_for(
     features: FeatureSet, recipes: Sequence[Pretraining], space: Workspace
 ) -> list[SavedEncoder]:
     """One encoder a recipe. The workers start once, and train only what the cache lacks."""
-    shelf = shelf_for(features, space)
-    missing = [recipe for recipe in dict.fromkeys(recipes) if not shelf.has(recipe)]
+    cache, tracks = cache_for(features, space), TrackFrames.of_set(features)
+    objectives = {recipe: recipe.chosen for recipe in recipes}
+    missing = [objective for objective in objectives.values() if not cache.has(objective)]
+
+    def work(workers: Workers) -> None:
+        for number, objective in enumerate(missing, start=1):
+            title = f"Pre-training {number} of {len(missing)}," if missing[1:] else "Pre-training"
+            replace(cache, title=title).trained(objective, tracks, workers)
+
     if missing:
-        tracks = TrackFrames.of_set(features)
-        names_beta = len({recipe.beta for recipe in missing}) > 1
-
-        def work(team: Team) -> None:
-            for recipe in missing:
-                title = f"Pre-training (β {recipe.beta:g})" if names_beta else "Pre-training"
-                pretrain_stack(tracks, recipe, team, shelf, title=title)
-
         space.check_shared(FORMAT.uri(features.uri))
-        on_workers(work, space.resources, cache=space.cache)
-    loaded = {recipe: from_shelf(features, shelf, recipe) for recipe in set(recipes)}
-    return [loaded[recipe] for recipe in recipes]
-
-
-def shelf_for(features: FeatureSet, space: Workspace) -> Shelf:
-    return Shelf(space.cache, features.fingerprint, space.logs, space.resources.checkpoint_seconds)
-
-
-def from_shelf(features: FeatureSet, shelf: Shelf, recipe: Pretraining) -> SavedEncoder:
+        on_workers(work, space.resources, seconds=math.inf, cache=space.cache)
     heard = frozenset(features.tracks["audio_hash"].to_pylist())
-    return SavedEncoder(shelf.get(recipe), features.settings, recipe, shelf.key(recipe), heard)
+    saved = {
+        recipe: SavedEncoder(
+            cache.get(objective, tracks.layout),
+            features.settings,
+            recipe,
+            cache.key(objective),
+            heard,
+        )
+        for recipe, objective in objectives.items()
+    }
+    return [saved[recipe] for recipe in recipes]
+
+
+def cache_for(features: FeatureSet, space: Workspace) -> EncoderCache:
+    seconds = space.resources.checkpoint_seconds
+    return EncoderCache(space.cache, features.fingerprint, space.logs, seconds)

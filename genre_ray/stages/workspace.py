@@ -5,8 +5,8 @@ from typing import Self
 
 from genre_ray import storage
 from genre_ray.errors import GenreRayError
-from genre_ray.stages import cluster
-from genre_ray.stages.settings import Resources
+from genre_ray.execution import cluster
+from genre_ray.execution.settings import Resources
 from genre_ray.storage import outputs
 
 

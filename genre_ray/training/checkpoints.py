@@ -1,74 +1,44 @@
-"""One training run's checkpoint and its log, kept by the team's leader."""
+"""One training run's history, checkpoint and TensorBoard log. The leader writes them."""
 
-import json
 import tempfile
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from genre_ray import progress, storage
-from genre_ray.models.team import Team
+from genre_ray.storage import weights
+from genre_ray.storage.manifests import Format
+from genre_ray.storage.weights import Tensors
+from genre_ray.training.workers import Workers
 
-Tensors = dict[str, torch.Tensor]
 Entry = dict[str, float]
 
-_NOTES = "notes"
+_FORMAT = Format("checkpoint", 1)
 
 
-def pack(tensors: Tensors, notes: dict[str, Any]) -> bytes:
-    import safetensors.torch  # only here, so that training itself needs just torch and numpy
+@dataclass
+class Checkpointer:
+    workers: Workers = field(default_factory=Workers)
+    title: str = ""  # of the progress bar, if one is wanted
+    folder: str | None = None  # named for the data and settings, or another run would resume it
+    logs: str | None = None
+    seconds: float = 60  # between checkpoints
 
-    text = torch.frombuffer(bytearray(json.dumps(notes).encode()), dtype=torch.uint8)
-    plain = {
-        name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
-    }
-    return safetensors.torch.save(plain | {_NOTES: text})
-
-
-def unpack(content: bytes) -> tuple[Tensors, dict[str, Any]]:
-    import safetensors.torch
-
-    tensors = safetensors.torch.load(content)
-    return tensors, json.loads(tensors.pop(_NOTES).numpy().tobytes())
-
-
-def under(prefix: str, tensors: dict[str, Any]) -> dict[str, Any]:
-    return {name[len(prefix) :]: v for name, v in tensors.items() if name.startswith(prefix)}
-
-
-def prefixed(prefix: str, tensors: dict[str, Any]) -> dict[str, Any]:
-    return {prefix + name: value for name, value in tensors.items()}
-
-
-class Journal:
-    """`checkpoint` must be named for the data and the settings, or another run would resume it."""
-
-    def __init__(
-        self,
-        task: str,
-        team: Team,
-        *,
-        checkpoint: str | None = None,
-        logs: str | None = None,
-        seconds: float = 60,
-    ) -> None:
+    def __post_init__(self) -> None:
         self.history: list[Entry] = []
-        self._task, self._team = task, team
-        self._checkpoint, self._logs, self._seconds = checkpoint, logs, seconds
         self._saved_at = self._recorded_at = time.monotonic()
         self._logged = 0
 
-    def resume(self) -> tuple[Tensors, dict[str, Any]] | None:
-        if not self._checkpoint or not self._team.agree(storage.is_file(self._checkpoint)):
+    def resume(self) -> tuple[dict[str, Any], Tensors] | None:
+        if not self.folder or not self.workers.agree(_FORMAT.is_at(self.folder)):
             return None
-        tensors, notes = unpack(storage.read(self._checkpoint))
-        self.history = notes.pop("history")
+        saved, tensors = weights.load(_FORMAT, self.folder)
+        self.history = saved["history"]
         self._logged = len(self.history)
-        if self._team.leads:
-            progress.say(f"{self._task}: resuming after step {len(self.history)}")
-        return {name: tensor.to(self._team.device) for name, tensor in tensors.items()}, notes
+        if self.workers.is_leader:
+            progress.say(f"{self.title}: resuming after step {len(self.history)}")
+        return saved["state"], {name: t.to(self.workers.device) for name, t in tensors.items()}
 
     def record(self, entry: Entry, *, examples: int, total: int) -> None:
         now = time.monotonic()
@@ -77,17 +47,17 @@ class Journal:
         self.advance(len(self.history), total)
 
     def advance(self, done: float, total: int) -> None:
-        if self._team.leads and self._task:
+        if self.workers.is_leader and self.title:
             detail = f"loss {self.history[-1]['loss']:.4g}" if self.history else ""
-            progress.advance(self._task, done, total, detail)
+            progress.advance(self.title, done, total, detail)
 
     def is_due(self) -> bool:
         elapsed = time.monotonic() - self._saved_at
-        return bool(self._checkpoint and self._team.agree(elapsed >= self._seconds))
+        return bool(self.folder and self.workers.agree(elapsed >= self.seconds))
 
-    def save(self, tensors: Tensors, notes: dict[str, Any]) -> None:
-        if self._checkpoint and self._team.leads:
-            storage.write(self._checkpoint, pack(tensors, notes | {"history": self.history}))
+    def save(self, state: dict[str, Any], tensors: Tensors) -> None:
+        if self.folder and self.workers.is_leader:
+            weights.save(_FORMAT, self.folder, {"state": state, "history": self.history}, tensors)
         self._write_logs()
         self._saved_at = time.monotonic()
 
@@ -95,9 +65,14 @@ class Journal:
         self._write_logs()
         self.advance(len(self.history), len(self.history))
 
+    def discard(self) -> None:
+        """Once the run's result is stored."""
+        if self.folder and self.workers.is_leader:
+            weights.delete(_FORMAT, self.folder)
+
     def _write_logs(self) -> None:
         """One more TensorBoard file each time, since an object store cannot append."""
-        if not (self._logs and self._team.leads and self.history[self._logged :]):
+        if not (self.logs and self.workers.is_leader and self.history[self._logged :]):
             return
         from tensorboardX import SummaryWriter
 
@@ -107,5 +82,5 @@ class Journal:
                     for name, value in entry.items():
                         writer.add_scalar(name, value, step)
             events = next(Path(folder).iterdir()).read_bytes()
-        storage.write(storage.join(self._logs, f"events.out.tfevents.{self._logged:09d}"), events)
+        storage.write(storage.join(self.logs, f"events.out.tfevents.{self._logged:09d}"), events)
         self._logged = len(self.history)

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import torch
 
-from genre_ray.models.journal import Entry, Tensors
-from genre_ray.models.team import Team
+from genre_ray.storage.weights import Tensors
+from genre_ray.training.checkpoints import Entry
+from genre_ray.training.workers import Workers
 
 _PAIRS = 10
 _TRIALS = 12
@@ -33,9 +34,9 @@ class Lbfgs:
         state: Tensors,
         *,
         noise: float = 1e-7,
-        team: Team = Team(),
+        workers: Workers = Workers(),
     ) -> None:
-        self._objective, self._noise, self._team = objective, noise, team
+        self._objective, self._noise, self._workers = objective, noise, workers
         self.point = state["point"]
         self.current = objective(self.point)
         self._pairs = [
@@ -73,7 +74,7 @@ class Lbfgs:
     def _search(self, direction: torch.Tensor) -> bool:
         """Find a step that meets the Wolfe conditions, or Hager and Zhang's approximate ones."""
         loss = self.current.terms["loss"]
-        slope = self._team.agree(float(self.current.gradient @ direction))
+        slope = self._workers.agree(float(self.current.gradient @ direction))
         if not slope < 0:
             return False
         low, high, length = 0.0, math.inf, 1.0
@@ -81,7 +82,7 @@ class Lbfgs:
             point = torch.add(self.point, direction, alpha=length)
             trial = self._objective(point)
             rise = trial.terms["loss"] - loss
-            new_slope = self._team.agree(float(trial.gradient @ direction))
+            new_slope = self._workers.agree(float(trial.gradient @ direction))
             descends = rise <= _DECREASE * length * slope or (
                 rise <= self._noise * abs(loss) and new_slope <= -0.8 * slope
             )
@@ -99,6 +100,21 @@ class Lbfgs:
                 self.point, self.current = point, trial
                 return True
         return False
+
+
+def minimise(
+    loss: Callable[[torch.Tensor], torch.Tensor], start: torch.Tensor, *, iterations: int
+) -> torch.Tensor:
+    """The point that L-BFGS reaches on a function of one vector, with autograd's gradient."""
+
+    def objective(point: torch.Tensor) -> Evaluation:
+        value = loss(point := point.detach().requires_grad_())
+        return Evaluation({"loss": value.item()}, torch.autograd.grad(value, point)[0])
+
+    optimizer = Lbfgs(objective, {"point": start})
+    while iterations and optimizer.step():
+        iterations -= 1
+    return optimizer.point
 
 
 def _pair(move: torch.Tensor, change: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, float]:

@@ -1,4 +1,8 @@
-"""The frames of many tracks, read a block at a time."""
+"""The frames of many tracks, read a block at a time.
+
+One track is an array of (excerpts, frames, width): its excerpts are equally long, and nothing may
+treat the end of one as followed by the start of the next.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +12,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 import numpy as np
 
 from genre_ray import storage
+from genre_ray.features.layout import Layout
 from genre_ray.storage.reading_ahead import MOST_AHEAD, read_ahead
 
 if TYPE_CHECKING:
@@ -20,57 +25,58 @@ _TRACKS_PER_BLOCK = 32
 _BYTES_AHEAD = 50_000_000
 
 
+def as_excerpts(frames: np.ndarray) -> np.ndarray:
+    """A track as it is, or (frames, width) as a track of one excerpt."""
+    return np.asarray(frames, np.float32).reshape(-1, *np.shape(frames)[-2:])
+
+
 @dataclass(frozen=True)
 class TrackFrames:
     """Says where each track's frames lie, and so is cheap to send to a worker."""
 
     sources: Sequence[Source]  # each is, or loads, a (frames, width) block
-    width: int
+    layout: Layout
     block: np.ndarray  # these four have one entry a track
     row: np.ndarray
-    lengths: np.ndarray
-    labels: np.ndarray
+    lengths: np.ndarray  # in frames, over all its excerpts
+    excerpts: np.ndarray
 
     @classmethod
-    def of_set(cls, features: "FeatureSet") -> Self:
+    def of_set(cls, features: "FeatureSet", layout: Layout | None = None) -> Self:
         from genre_ray.features.shards import read_frames  # the rest needs no pyarrow
 
         tracks = features.tracks
         names, block = np.unique(tracks["shard"].to_numpy(), return_inverse=True)
-        sources = [partial(read_frames, storage.join(features.uri, name)) for name in names]
-        row, lengths = tracks["row"].to_numpy(), tracks["frames"].to_numpy()
-        return cls(sources, sources[0]().shape[1], block, row, lengths, np.zeros(len(row), int))
+        return cls(
+            [partial(read_frames, storage.join(features.uri, name)) for name in names],
+            layout or features.settings.chosen.layout,
+            block,
+            tracks["row"].to_numpy(),
+            tracks["frames"].to_numpy(),
+            tracks["starts"].combine_chunks().value_lengths().to_numpy(),
+        )
 
     @classmethod
-    def of_arrays(cls, tracks: Sequence[np.ndarray]) -> Self:
-        """From one (frames, width) array a track."""
-        lengths = np.array([len(track) for track in tracks])
-        block = np.arange(len(tracks)) // _TRACKS_PER_BLOCK
+    def of_arrays(cls, tracks: Sequence[np.ndarray], layout: Layout) -> Self:
+        excerpts = [as_excerpts(track) for track in tracks]
+        rows = [track.reshape(-1, track.shape[-1]) for track in excerpts]
+        lengths = np.array([len(track) for track in rows])
+        block = np.arange(len(rows)) // _TRACKS_PER_BLOCK
         starts = np.cumsum(lengths) - lengths
-        sources = [
-            np.concatenate(tracks[first : first + _TRACKS_PER_BLOCK], dtype=np.float32)
-            for first in range(0, len(tracks), _TRACKS_PER_BLOCK)
-        ]
+        firsts = range(0, len(rows), _TRACKS_PER_BLOCK)
+        sources = [np.concatenate(rows[first : first + _TRACKS_PER_BLOCK]) for first in firsts]
         row = starts - starts[block * _TRACKS_PER_BLOCK]
-        return cls(sources, tracks[0].shape[1], block, row, lengths, np.zeros(len(row), int))
+        return cls(sources, layout, block, row, lengths, np.array([len(e) for e in excerpts]))
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def in_memory(self) -> "TrackFrames":
-        return self.of_arrays(self.mapped(np.copy)).labelled(self.labels)
-
-    def labelled(self, labels: np.ndarray) -> Self:
-        return replace(self, labels=labels)
+        return self.of_arrays(self.mapped(np.copy), self.layout)
 
     def take(self, positions: np.ndarray) -> Self:
-        return replace(
-            self,
-            block=self.block[positions],
-            row=self.row[positions],
-            lengths=self.lengths[positions],
-            labels=self.labels[positions],
-        )
+        names = ("block", "row", "lengths", "excerpts")
+        return replace(self, **{name: getattr(self, name)[positions] for name in names})
 
     def blocks(self) -> list[np.ndarray]:
         """The positions of the tracks in each block that has any."""
@@ -78,23 +84,26 @@ class TrackFrames:
         return np.split(order, np.flatnonzero(np.diff(self.block[order])) + 1) if len(self) else []
 
     def load(self, blocks: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
-        """The frames of the tracks at each entry's positions, which must lie in one block."""
+        """The tracks at each entry's positions, which must lie in one block."""
         if not blocks or isinstance(self.sources[0], np.ndarray):
             return map(self._load, blocks)
-        block_bytes = 4 * self.width * int(self.lengths.mean()) * _TRACKS_PER_BLOCK
+        block_bytes = 4 * self.layout.width * int(self.lengths.mean()) * _TRACKS_PER_BLOCK
         return read_ahead(self._load, blocks, min(MOST_AHEAD, 1 + _BYTES_AHEAD // block_bytes))
 
     def _load(self, positions: np.ndarray) -> list[np.ndarray]:
         source = self.sources[self.block[positions[0]]]
         frames = source if isinstance(source, np.ndarray) else source()
-        return [frames[self.row[i] : self.row[i] + self.lengths[i]] for i in positions]
+        return [
+            frames[self.row[i] :][: self.lengths[i]].reshape(self.excerpts[i], -1, frames.shape[1])
+            for i in positions
+        ]
 
     def each(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Every track's position and frames, in the order that reads each block once."""
+        """Every track and its position, in the order that reads each block once."""
         blocks = self.blocks()
-        for positions, frames in zip(blocks, self.load(blocks), strict=True):
-            yield from zip(positions.tolist(), frames, strict=True)
+        for positions, tracks in zip(blocks, self.load(blocks), strict=True):
+            yield from zip(positions.tolist(), tracks, strict=True)
 
     def mapped(self, function: Callable[[np.ndarray], T]) -> list[T]:
-        results = {position: function(frames) for position, frames in self.each()}
+        results = {position: function(track) for position, track in self.each()}
         return [results[position] for position in range(len(self))]

@@ -1,4 +1,4 @@
-"""The workers that train one model together. A loop written for a team also runs alone."""
+"""The workers that train one model together. A loop written for several also runs alone."""
 
 import os
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from genre_ray.errors import GenreRayError
 
 
 @dataclass(frozen=True)
-class Team:
+class Workers:
     rank: int = 0
     size: int = 1
     reduce: Callable[[torch.Tensor], object] | None = None  # sums over workers, in place
@@ -18,25 +18,29 @@ class Team:
     memory_gb: float | None = None
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
-    def total(self, tensor: torch.Tensor) -> torch.Tensor:
+    def sum(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Over all workers, in place."""
         if self.reduce:
             self.reduce(tensor)
         return tensor
+
+    def broadcast(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The leader's values, in place."""
+        return self.sum(tensor if self.is_leader else tensor.zero_())
 
     def agree(self, value: float) -> float:
         """The leader's value. Workers that branch on their own could fall out of step."""
         if not self.reduce:
             return float(value)
-        own = float(value) if self.leads else 0
-        return float(self.total(torch.tensor([own], dtype=torch.float64, device=self.device)))
+        return float(self.broadcast(torch.tensor([value], dtype=torch.float64, device=self.device)))
 
     def dtype(self, precision: str) -> torch.dtype:
         """bfloat16 unless float32 is asked for, or some worker would have to emulate it."""
         lacking = torch.tensor([float(not has_bfloat16(self.device))], device=self.device)
-        return torch.float32 if self.total(lacking) or precision == "float32" else torch.bfloat16
+        return torch.float32 if self.sum(lacking) or precision == "float32" else torch.bfloat16
 
     def budget_bytes(self) -> int:
         """How much data one worker may keep loaded."""

@@ -2,24 +2,32 @@
 
 import io
 from itertools import product
-from typing import Any
+from typing import Annotated, Any
 
 import pyarrow as pa
 import soundfile
+from pydantic import Field
 
 from genre_ray import progress, storage
 from genre_ray.corpus import SAMPLE_RATE, tables
+from genre_ray.encoders.objectives import Pretraining
 from genre_ray.evaluation.settings import Splitting
-from genre_ray.models.settings import Pretraining
-from genre_ray.stages import cluster
+from genre_ray.execution import cluster
+from genre_ray.stages.arguments import Folder
 from genre_ray.storage import outputs
-from genre_ray.workflows.pipeline import run
+from genre_ray.workflows.run import run
 from genre_ray.workflows.synthetic import STYLES, compose
 
 GENERATED = "This music is generated, not recorded: its accuracy says nothing about real music."
 
 
-def demo(*, out: storage.Uri, audio: storage.Uri | None = None) -> dict[str, Any]:
+def demo(
+    *,
+    out: Folder = "genre-ray-demo",
+    audio: Annotated[
+        storage.Uri | None, Field(description="your own music, one sub-folder a genre")
+    ] = None,
+) -> dict[str, Any]:
     """Leave the result of `run` in `out`/run. With `audio`, that folder takes the music's place."""
     root = cluster.check_durable(out)
     outputs.claim(root, "demo")

@@ -1,24 +1,25 @@
 """Both papers' tables and figures, measured on the user's data beside the published figures."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from genre_ray import storage
+from genre_ray.classifiers.methods import Training
 from genre_ray.corpus.genres import GTZAN
+from genre_ray.encoders.objectives import Pretraining
 from genre_ray.errors import GenreRayError
-from genre_ray.evaluation import metrics, plots, report
+from genre_ray.evaluation import plots, report
 from genre_ray.evaluation.settings import Splitting
-from genre_ray.evaluation.splits import labelled
+from genre_ray.execution import cluster
+from genre_ray.execution.settings import Resources
 from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.settings import Extraction
-from genre_ray.models.settings import MethodName, Pretraining, Training
-from genre_ray.stages import cluster
-from genre_ray.stages.cross_validation import cross_validate
-from genre_ray.stages.fitting import Start
-from genre_ray.stages.inputs import gather, without_labelled
-from genre_ray.stages.pretraining import encoders_for
-from genre_ray.stages.settings import Resources
+from genre_ray.stages.arguments import Folder, Unlabelled
+from genre_ray.stages.experiment import Experiment
+from genre_ray.stages.inputs import gather
 from genre_ray.stages.workspace import Workspace
 
 _DEEPEST = (1000, 747, 625, 1000)
@@ -31,28 +32,33 @@ _KLEC_TABLE = [
     (1, False, 0.121),
 ]
 _ASTERISK = {"momentum": 0.9, "batch": 160}  # "momentum and a larger batch size", with no figures
+_KLEC_FIGURES = {"Figure 2: no pre-training": False, "Figure 3: pre-trained": True}
 _CURVE_EPOCHS = 200
 
-Experiment = tuple[MethodName, int | None, float]  # method, epochs, published accuracy
-_KAR_GENRES: list[Experiment] = [
+Published = tuple[str, int | None, float]  # method, epochs, published accuracy
+_KAR_GENRES: list[Published] = [
     ("fft-dnn", 50, 0.48),
     ("fft-dnn", 500, 0.56),
     ("dnn-forest", 50, 0.62),
     ("dnn-forest", 500, 0.63),
     ("hmm-forest", None, 0.42),
 ]
-_KAR_ARTISTS: list[Experiment] = [("fft-dnn", 50, 0.7573), ("dnn-forest", 50, 0.8738)]
+_KAR_ARTISTS: list[Published] = [("fft-dnn", 50, 0.7573), ("dnn-forest", 50, 0.8738)]
 
 
 @cluster.ray_scope()
 def reproduce(
-    source: storage.Uri,
+    source: Annotated[storage.Uri, Field(description="GTZAN, or any labelled audio")],
     *,
-    out: storage.Uri,
-    unlabelled: storage.Uri | None = None,
-    artists: storage.Uri | None = None,
-    paper: Literal["both", "klec", "kar"] = "both",
-    max_epochs: int = 500,
+    out: Folder,
+    unlabelled: Unlabelled = None,
+    artists: Annotated[
+        storage.Uri | None, Field(description="audio with artists, for Kar and Ahuja's Table 2")
+    ] = None,
+    paper: Annotated[
+        Literal["both", "klec", "kar"], Field(description="whose experiments to run")
+    ] = "both",
+    max_epochs: Annotated[int, Field(ge=1, description="cut every training short here")] = 500,
     pretraining: Pretraining = Pretraining(),
     resources: Resources = Resources(),
 ) -> dict[str, Any]:
@@ -95,94 +101,59 @@ class _Study:
     def klec(
         self, source: storage.Uri, unlabelled: storage.Uri | None, pretraining: Pretraining
     ) -> None:
-        gathered = gather(
-            source, self.space, Training(method="sae-dnn"), Extraction(), unlabelled=unlabelled
-        )
-        inputs, overlap = without_labelled(gathered)
-        assert inputs.unlabelled
-        self.notes += overlap
-        if not 9000 <= (count := len(inputs.unlabelled.tracks)) <= 11000:
+        recipe, method = pretraining.with_(layers=_DEEPEST), Training(method="sae-dnn")
+        inputs = gather(source, self.space, method, Extraction(), recipe, unlabelled=unlabelled)
+        base = Experiment.of(inputs, Splitting(split="random", seed=self.seed))
+        base = base.without_test_tracks()
+        assert base.inputs.unlabelled
+        if not 9000 <= (count := len(base.inputs.unlabelled.tracks)) <= 11000:
             self.notes.append(
                 f"Pre-training used {count:,} tracks, not the paper's 9,966 from Jamendo."
             )
-        if changed := pretraining.model_dump(exclude_defaults=True, exclude={"seed"}):
+        if changed := pretraining.chosen.model_dump(exclude_defaults=True, exclude={"seed"}):
             self.notes.append(f"Pre-training departs from the defaults: {changed}.")
-        (encoder,) = encoders_for(
-            inputs.unlabelled, [pretraining.with_(layers=_DEEPEST)], self.space
-        )
+
+        def network(depth: int, **options: Any) -> Experiment:
+            shape = {"layers": _DEEPEST[:depth], "context": recipe.context}
+            training = self._training("sae-dnn", _CURVE_EPOCHS, **shape, **options)
+            return replace(base, inputs=replace(base.inputs, training=training))
 
         for depth, has_asterisk, error in _KLEC_TABLE:
-            options = _ASTERISK if has_asterisk else {}
-            training = self._training(
-                "sae-dnn", _CURVE_EPOCHS, layers=_DEEPEST[:depth], patience=1, **options
-            )
+            experiment = network(depth, patience=1, **(_ASTERISK if has_asterisk else {}))
             name = _topology(depth) + "*" * has_asterisk
-            self._add(
-                "Kleć and Koržinek, Table 1",
-                name,
-                1 - error,
-                inputs.features,
-                training,
-                "random",
-                encoder,
-            )
-
-        data = labelled(inputs.features.tracks, "genre", Splitting(split="random", seed=self.seed))
-        for title, start in (
-            ("Figure 2: no pre-training", None),
-            ("Figure 3: pre-trained", encoder),
-        ):
+            self._add("Kleć and Koržinek, Table 1", name, 1 - error, experiment)
+        for title, is_pretrained in _KLEC_FIGURES.items():
             histories = {}
             for depth in range(1, len(_DEEPEST) + 1):
-                training = self._training(
-                    "sae-dnn", _CURVE_EPOCHS, layers=_DEEPEST[:depth], patience=_CURVE_EPOCHS
-                )
-                outcome = cross_validate(
-                    inputs.features, data, data.folds()[:1], [start], training, self.space
-                )
-                histories[_topology(depth)] = outcome.histories[0]
+                one = replace(network(depth, patience=_CURVE_EPOCHS), folds=base.folds[:1])
+                held_out = one.cross_validate([one.start if is_pretrained else None])
+                histories[_topology(depth)] = held_out.histories[0]
             self.figures[title] = plots.validation_costs(histories, title)
 
-    def kar(
-        self, table: str, source: storage.Uri, label: str, experiments: list[Experiment]
-    ) -> None:
-        features: dict[bool, FeatureSet] = {}
-        for method, epochs, published in experiments:
+    def kar(self, table: str, source: storage.Uri, label: str, rows: list[Published]) -> None:
+        for method, epochs, published in rows:
             training = self._training(method, epochs, label=label)
-            if bool(epochs) not in features:  # the networks share spectra; the HMMs have MFCCs
-                features[bool(epochs)] = gather(source, self.space, training, Extraction()).features
-            name = f"{method}, {epochs} epochs" if epochs else method
-            self._add(table, name, published, features[bool(epochs)], training, "holdout", None)
+            inputs = gather(source, self.space, training, Extraction())
+            experiment = Experiment.of(inputs, Splitting(split="holdout", seed=self.seed))
+            self._add(
+                table, f"{method}, {epochs} epochs" if epochs else method, published, experiment
+            )
 
-    def _training(self, method: MethodName, epochs: int | None, **options: Any) -> Training:
+    def _training(self, method: str, epochs: int | None, **options: Any) -> Training:
         return Training(
             method=method, epochs=epochs and min(epochs, self.max_epochs), seed=self.seed, **options
         )
 
-    def _add(
-        self,
-        table: str,
-        name: str,
-        published: float,
-        features: FeatureSet,
-        training: Training,
-        split: Literal["random", "holdout"],
-        start: Start,
-    ) -> None:
-        data = labelled(features.tracks, training.label, Splitting(split=split, seed=self.seed))
-        if training.label == "genre" and not _is_gtzan(features):
+    def _add(self, table: str, name: str, published: float, experiment: Experiment) -> None:
+        data, inputs = experiment.data, experiment.inputs
+        if inputs.training.label == "genre" and not _is_gtzan(inputs.features):
             self.notes.append(
-                f"These {len(data.labels):,} tracks in {len(data.classes)} genres are not GTZAN, so"
-                " the measured figures cannot be compared with the published ones."
+                f"These {len(data.targets):,} tracks in {len(data.task.classes)} genres are not"
+                " GTZAN, so the measured figures cannot be compared with the published ones."
             )
-        folds = data.folds()
-        outcome = cross_validate(features, data, folds, [start] * len(folds), training, self.space)
-        heading = {"table": table, "experiment": name, "published": published}
-        self.rows.append(
-            heading
-            | {"split_description": data.describe(folds)}
-            | metrics.score(outcome, data.classes)
-        )
+        summary = experiment.summarise(experiment.cross_validate(), experiment.start)
+        self.notes += summary.pop("notes")
+        self.rows.append({"table": table, "experiment": name, "published": published} | summary)
 
 
 def _topology(depth: int) -> str:

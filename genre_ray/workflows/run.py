@@ -3,22 +3,26 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeFloat
 
 from genre_ray import storage
+from genre_ray.classifiers.methods import Training
+from genre_ray.encoders.objectives import Pretraining
+from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.evaluation import report
 from genre_ray.evaluation.settings import Splitting
-from genre_ray.evaluation.splits import labelled
+from genre_ray.execution import cluster
+from genre_ray.execution.settings import Resources
 from genre_ray.features.settings import Extraction
-from genre_ray.models.saved_encoder import SavedEncoder
-from genre_ray.models.settings import Pretraining, Training
-from genre_ray.stages import cluster
-from genre_ray.stages.cross_validation import cross_validate, summarise
-from genre_ray.stages.finetuning import final_model
-from genre_ray.stages.inputs import gather, without_labelled
-from genre_ray.stages.pretraining import encoders_for
-from genre_ray.stages.settings import Resources, Search
-from genre_ray.stages.sweeping import hold_contests
+from genre_ray.settings import CommaSeparated
+from genre_ray.stages.arguments import Folder, Source, Unlabelled
+from genre_ray.stages.experiment import Experiment, with_score
+from genre_ray.stages.inputs import gather
+from genre_ray.stages.pretrain import encoders_for
+from genre_ray.stages.search import Search
+from genre_ray.stages.trials import run_trials
 from genre_ray.stages.workspace import Workspace
 
 _TRIAL_ITERATIONS = 40
@@ -27,11 +31,15 @@ _TRIAL_PASSES = 5
 
 @cluster.ray_scope()
 def run(
-    source: storage.Uri,
+    source: Source,
     *,
-    out: storage.Uri,
-    unlabelled: storage.Uri | None = None,
-    betas: Sequence[float] = Search().beta,
+    out: Folder,
+    unlabelled: Unlabelled = None,
+    betas: Annotated[
+        Sequence[NonNegativeFloat],
+        CommaSeparated,
+        Field(description="values to sweep, unless --beta fixes one"),
+    ] = Search().beta,
     notes: Sequence[str] = (),
     training: Training = Training(),
     splitting: Splitting = Splitting(),
@@ -47,54 +55,50 @@ def run(
     space = Workspace.claim(out, "run", resources, reading=source)
     seconds: dict[str, float] = {}
     with _timed(seconds, "extract"):
-        gathered = gather(source, space, training, extraction, pretraining, unlabelled=unlabelled)
-    inputs, overlap = without_labelled(gathered)
-    features, recipe = inputs.features, inputs.recipe
-    data = labelled(features.tracks, training.label, splitting)
-    folds = data.folds()
+        inputs = gather(source, space, training, extraction, pretraining, unlabelled=unlabelled)
+    experiment = Experiment.of(inputs, splitting).without_test_tracks()
 
     extra: dict[str, Any] = {"seconds": seconds}
-    encoders: Sequence[SavedEncoder | None] = [None] * (len(folds) + 1)  # the last is the model's
-    if inputs.unlabelled:
-        chosen = [recipe.beta] * len(encoders)
-        if "beta" not in recipe.given() and recipe.autoencoder != "rbm":
-            contests = [fold.rest for fold in [*folds, data.whole()]]
-            short = recipe.with_(
-                iterations=min(recipe.iterations, _TRIAL_ITERATIONS),
-                passes=min(recipe.passes, _TRIAL_PASSES),
-            )
-            # Early stopping goes by all tracks, and so would let test tracks rule a value out.
-            search = Search(beta=tuple(betas), layers=(recipe.layers[:1],), early_stop=False)
+    encoders: Sequence[SavedEncoder | None] = [None] * (len(experiment.folds) + 1)
+    if (others := experiment.inputs.unlabelled) and inputs.recipe:
+        recipes = [inputs.recipe.with_(layers=inputs.training.layers)] * len(encoders)
+        has_beta = getattr(inputs.recipe, "autoencoder", None) in ("sparse", "denoising")
+        if has_beta and "beta" not in inputs.recipe.given():
             with _timed(seconds, "sweep"):
-                swept = hold_contests(
-                    features, inputs.unlabelled, data, contests, short, search, space
-                )
-            chosen = [swept.best(contest).point["beta"] for contest in range(len(contests))]
-            extra["sweep"] = {
-                "trials": swept.rows(),
-                "baseline": swept.baseline,
-                "beta_by_fold": chosen[:-1],
-                "beta": chosen[-1],
-            }
+                chosen, extra["sweep"] = _choose_betas(experiment, inputs.recipe, betas)
+            recipes = [recipes[0].with_(beta=beta) for beta in chosen]
         with _timed(seconds, "pretrain"):
-            encoders = encoders_for(
-                inputs.unlabelled, [recipe.with_(beta=b) for b in chosen], space
-            )
+            encoders = encoders_for(others, recipes, space)
 
     *starts, encoder = encoders
     with _timed(seconds, "evaluate"):
-        outcome = cross_validate(features, data, folds, starts, training, space)
-    results = (
-        summarise(features, data, folds, starts, training, outcome, [*notes, *overlap]) | extra
-    )
-    if encoder:
-        results["settings"]["pretraining"] = encoder.settings.model_dump(mode="json")
-        encoder.save(storage.join(space.root, "encoder"))
+        held_out = experiment.cross_validate(starts)
     with _timed(seconds, "finetune"):
-        model = final_model(features, encoder, training, space, score=results)
-    model.save(storage.join(space.root, "model"))
-    report.write_results(space.root, results, data, outcome, features.failures)
+        model = Experiment.for_model(inputs, splitting, trial=False).train_model(encoder)
+    results = experiment.summarise(held_out, encoder) | extra
+    results["notes"][:0] = notes
+    if encoder:
+        encoder.save(storage.join(space.root, "encoder"))
+    with_score(model, results).save(storage.join(space.root, "model"))
+    report.write_results(space.root, results, experiment.data, held_out, inputs.features.failures)
     return results
+
+
+def _choose_betas(
+    experiment: Experiment, recipe: Pretraining, betas: Sequence[float]
+) -> tuple[list[float], dict[str, Any]]:
+    """One β a fold and then the model's, and the sweep as metrics.json has it."""
+    folds = [*experiment.folds, experiment.data.whole()]
+    short = recipe.with_(
+        iterations=min(recipe.iterations, _TRIAL_ITERATIONS),
+        passes=min(recipe.passes, _TRIAL_PASSES),
+    )
+    # Early stopping goes by all tracks, and so would let test tracks rule a value out.
+    search = Search(beta=tuple(betas), layers=(recipe.layers[:1],), early_stop=False)
+    swept = run_trials(experiment, folds, short, search)
+    chosen = [swept.best(number).point["beta"] for number in range(len(folds))]
+    summary = {"trials": swept.rows(), "baseline": swept.baseline}
+    return chosen, summary | {"beta_by_fold": chosen[:-1], "beta": chosen[-1]}
 
 
 @contextmanager

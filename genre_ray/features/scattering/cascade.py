@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from genre_ray.features.wavelets import Bank
+from genre_ray.features.scattering.wavelets import Bank, paths
 
 MARGIN_HOPS = 3
 """Context on each side of a frame: 3.7 standard deviations of the slowest path."""
@@ -50,11 +50,6 @@ class _Modulations(NamedTuple):
 
     members: list[_Modulation]
     averaging: torch.Tensor  # (2 * MARGIN_HOPS, rate): the low-pass in time, cut into hops
-
-
-def paths(first: Bank, second: Bank) -> np.ndarray:
-    """(j1, j2) -> whether wavelet j2 is slow enough to find anything in the envelope of j1."""
-    return second.centers < first.bandwidths[:, None]
 
 
 class Cascade:

@@ -1,17 +1,15 @@
 """The scattering transform of Kleć and Koržinek (2015), for audio of any length."""
 
 import math
-from functools import cache, lru_cache
-from typing import NamedTuple, TypeVar
+from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import torch
 
-from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.errors import GenreRayError
-from genre_ray.features import check_shape
-from genre_ray.features.cascade import MARGIN_HOPS, Cascade, paths
-from genre_ray.features.wavelets import Bank, wavelet_bank
+from genre_ray.features.scattering.cascade import MARGIN_HOPS, Cascade
+from genre_ray.features.scattering.columns import banks, check_shape, columns
 from genre_ray.memory import reuse_freed_arrays
 
 Signal = TypeVar("Signal", np.ndarray, torch.Tensor)
@@ -22,16 +20,6 @@ _BLOCK_HOPS = (8, 10, 12, 14, 16, 20, 24, 28, 32)
 _OVERLAP_HOPS = 2 * MARGIN_HOPS - 1
 _CPU_SAMPLES_AT_ONCE = 1 << 20
 _GPU_SAMPLES_AT_ONCE = 1 << 25
-
-
-class Column(NamedTuple):
-    """One feature. Indices count from the highest wavelet; what an order lacks is None."""
-
-    order: int
-    j1: int | None = None
-    j2: int | None = None
-    center_hz: float | None = None
-    modulation_hz: float | None = None
 
 
 class Scattering(torch.nn.Module):
@@ -56,7 +44,7 @@ class Scattering(torch.nn.Module):
         reuse_freed_arrays()
         self.q, self.window, self.log = (q[0], q[1]), window, log
         self.hop = window // 2
-        self.columns = _columns(*_banks(self.q, window))
+        self.columns = list(columns(self.q, window))
         self._parents = torch.tensor(
             [
                 1 + column.j1
@@ -126,22 +114,7 @@ def _mirrored(signals: torch.Tensor, start: int, stop: int) -> torch.Tensor:
     return torch.cat(pieces, 1)  # a copy even of one piece, whose strides could be anything
 
 
-def _columns(first: Bank, second: Bank) -> list[Column]:
-    center, rate = (bank.centers * SAMPLE_RATE / (2 * math.pi) for bank in (first, second))
-    pairs = np.argwhere(paths(first, second)).tolist()
-    return [
-        Column(0),
-        *(Column(1, j1, None, float(hz)) for j1, hz in enumerate(center)),
-        *(Column(2, j1, j2, float(center[j1]), float(rate[j2])) for j1, j2 in pairs),
-    ]
-
-
-@cache
-def _banks(q: tuple[int, int], window: int) -> tuple[Bank, Bank]:
-    return wavelet_bank(q[0], window, zero_mean=False), wavelet_bank(q[1], window, zero_mean=True)
-
-
 @lru_cache(maxsize=4 * len(_BLOCK_HOPS))
 def _cascade(q: tuple[int, int], window: int, hops: int, device: torch.device) -> Cascade:
     with torch.inference_mode(False):  # the filters outlive the call, and may meet autograd
-        return Cascade(*_banks(q, window), window // 2, hops, device)
+        return Cascade(*banks(q, window), window // 2, hops, device)

@@ -59,6 +59,11 @@ def wavelet_bank(q: int, window: int, *, zero_mean: bool) -> Bank:
     return replace(bank, gain=math.sqrt(2 / energy.max()))
 
 
+def paths(first: Bank, second: Bank) -> np.ndarray:
+    """(j1, j2) -> whether wavelet j2 is slow enough to find anything in the envelope of j1."""
+    return second.centers < first.bandwidths[:, None]
+
+
 def _gaussian(offsets: np.ndarray, spread: float) -> np.ndarray:
     wrapped = (offsets + math.pi) % (2 * math.pi) - math.pi
     return np.exp(-0.5 * (spread * wrapped) ** 2)

@@ -1,0 +1,84 @@
+"""The contract of every way to pre-train an encoder, and their registry."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, Field
+
+from genre_ray.encoders.encoder import Encoder
+from genre_ray.features.layout import Layout
+from genre_ray.registry import Registry
+from genre_ray.settings import Choice, CommaSeparated, Precision, Seed, Settings
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.training.workers import Workers
+
+if TYPE_CHECKING:
+    from genre_ray.encoders.cache import EncoderCache
+
+OBJECTIVES = Registry(
+    "genre_ray.objectives", {"autoencoder": "genre_ray.encoders.stacking:Autoencoders"}
+)
+
+Watcher = Callable[[int, Encoder], None]
+"""Sees the encoder after each of its objective's `steps`."""
+
+
+def _odd(frames: int) -> int:
+    if frames % 2 == 0:
+        raise ValueError("use an odd number, so that one frame is in the middle")
+    return frames
+
+
+Layers = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=32768)], ...],
+    CommaSeparated,
+    Field(min_length=1, max_length=16, description="units in each hidden layer"),
+]
+Context = Annotated[
+    int, Field(ge=1, le=31, description="neighbouring frames seen at once"), AfterValidator(_odd)
+]
+
+
+class Objective(Settings):
+    """Its fields are its settings."""
+
+    layers: Layers
+    context: Context
+    precision: Precision = "auto"
+    seed: Seed = 0
+
+    @property
+    @abstractmethod
+    def steps(self) -> int: ...
+
+    @abstractmethod
+    def build(self, layout: Layout) -> Encoder:
+        """The encoder, untrained. Loading fills this in."""
+
+    @abstractmethod
+    def train(
+        self,
+        tracks: TrackFrames,
+        workers: Workers,
+        cache: "EncoderCache",
+        watch: Watcher | None = None,
+    ) -> Encoder:
+        """Called on every worker, by `EncoderCache.trained`."""
+
+    def stages(self) -> list["Objective"]:
+        """Those whose encoders this one is built on, from the bottom up, and then itself."""
+        return [self]
+
+
+class Pretraining(Choice[Objective]):
+    """Pre-training"""
+
+    registry: ClassVar = OBJECTIVES
+
+    objective: str = Field(default="autoencoder", description="what the encoder learns from")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **settings: Any) -> None: ...
+        def __getattr__(self, name: str) -> Any: ...

@@ -1,0 +1,1 @@
+"""The scattering transform, and its extractor."""

@@ -1,0 +1,42 @@
+"""Models of format version 1, as version 2 would have stored them. They give the same numbers."""
+
+import re
+from typing import Any
+
+from genre_ray.storage.weights import Tensors
+
+_SAMPLED_FRAMES = 8
+_RENAMED = [
+    (r"hidden(\d+)\.weight$", r"encoder.layer\1.encoder"),
+    (r"hidden(\d+)\.bias$", r"encoder.layer\1.encoder_bias"),
+    (r"^(network\.|)(mean|scale)$", r"\1encoder.scaler.\2"),
+    (r"^svm\.(mean|scale)$", r"svm.scaler.\1"),
+    (r"^(svm\.|)(gain|bias)$", r"\1calibration.\2"),
+    (r"^svm\.(\w+)$", r"svm.machine.\1"),
+    (r"^forest\.children$", "forest.branches"),
+]
+
+
+def from_version_1(record: dict[str, Any], stored: Tensors, width: int) -> Tensors:
+    """Mend `record` in place, and give the tensors. `width` is that of a frame."""
+    training, tensors = record["training"], {}
+    record["joins_excerpts"] = True
+    for name, tensor in stored.items():
+        if name not in ("bands", "context", "svm.share"):
+            name = "svm." + name if training["method"].endswith("-svm") else name
+            for old, new in _RENAMED:
+                name = re.sub(old, new, name)
+            tensors[name] = tensor
+
+    # The record could name another shape than the weights have.
+    numbered = {int(m[1]): t for n, t in stored.items() if (m := re.search(_RENAMED[0][0], n))}
+    if layers := [numbered[number] for number in sorted(numbered)]:
+        inputs = layers[0].shape[1]
+        training.update(layers=[len(layer) for layer in layers], context=inputs // width)
+        if record["pretraining"]:
+            record["pretraining"].update(layers=training["layers"], context=training["context"])
+    if training["method"] == "texture-net":  # one scaler held the frames' and the texture's
+        for name in ("mean", "scale"):
+            tensors[f"encoder.scaler.{name}"] = stored[name][:inputs]
+            tensors[f"scaler.{name}"] = stored[name][_SAMPLED_FRAMES * inputs :]
+    return tensors

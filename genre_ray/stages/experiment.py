@@ -1,0 +1,203 @@
+"""A method, labelled tracks and their folds: what evaluate, finetune, run and reproduce share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from genre_ray import storage
+from genre_ray.classifiers.classifier import Classifier, TrainingSet
+from genre_ray.classifiers.methods import NetworkMethod
+from genre_ray.classifiers.task import HeldOut
+from genre_ray.encoders.saved import SavedEncoder
+from genre_ray.errors import GenreRayError
+from genre_ray.evaluation.settings import Splitting
+from genre_ray.evaluation.splits import Fold, Labelled, labelled
+from genre_ray.execution.settings import Resources
+from genre_ray.execution.tasks import run_each
+from genre_ray.execution.train import on_workers
+from genre_ray.features.feature_set import FORMAT
+from genre_ray.fingerprints import fingerprint
+from genre_ray.inference.model import Model
+from genre_ray.stages.fitting import Fit, Start, held_out_by
+from genre_ray.stages.inputs import Inputs
+from genre_ray.stages.pretrain import encoders_for
+from genre_ray.training.checkpoints import Entry
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.training.workers import Workers
+from genre_ray.wording import percent
+
+_RECORDED_SCORES = (
+    *("headline", "split_description", "tracks", "notes"),
+    *("accuracy", "interval", "majority_accuracy", "balanced_accuracy"),
+)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    inputs: Inputs
+    data: Labelled
+    folds: list[Fold]
+
+    @classmethod
+    def of(
+        cls, inputs: Inputs, splitting: Splitting, rivals: Sequence[Inputs] = ()
+    ) -> "Experiment":
+        """A cross-validation, on the tracks whose features all `rivals` have too."""
+        tracks = inputs.features.tracks
+        for rival in rivals:
+            tracks = tracks.filter(pc.is_in(tracks["id"], rival.features.tracks["id"]))
+        data = labelled(tracks, inputs.training.label, splitting)
+        return cls(inputs, data, data.folds())
+
+    @classmethod
+    def for_model(cls, inputs: Inputs, splitting: Splitting, *, trial: bool) -> "Experiment":
+        """With every class, since none needs testing. A `trial` holds a tenth of the tracks out."""
+        data = labelled(inputs.features.tracks, inputs.training.label, splitting, testing=False)
+        return cls(inputs, data, data.trial() if trial else [])
+
+    @cached_property
+    def training_set(self) -> TrainingSet:
+        features, data = self.inputs.features, self.data
+        chosen = pc.index_in(data.tracks["id"], features.tracks["id"]).to_numpy()
+        tracks = TrackFrames.of_set(features).take(chosen)
+        return TrainingSet(tracks, data.targets, np.zeros(len(tracks), bool), data.groups)
+
+    def without_test_tracks(self) -> "Experiment":
+        """With every test recording taken out of the unlabelled set."""
+        if not (self.inputs.unlabelled and self.folds):
+            return self
+        others = self.inputs.unlabelled.tracks
+        tested = self.data.tracks.take(np.concatenate([fold.test for fold in self.folds]))
+        keys = ("audio_hash", "location")
+        is_shared = np.logical_or(*(pc.is_in(others[key], tested[key]).to_numpy() for key in keys))
+        if is_shared.all():
+            raise GenreRayError(
+                "every unlabelled track is also a labelled one, so pre-training would hear the test"
+                " tracks: give other music, or use `evaluate --pretrain-in-folds`"
+            )
+        note = f"{is_shared.sum()} unlabelled tracks are also test tracks, and were left out."
+        kept = replace(self.inputs.unlabelled, index=others.filter(~is_shared))
+        data = replace(self.data, notes=self.data.notes + [note] * bool(is_shared.any()))
+        return replace(self, inputs=replace(self.inputs, unlabelled=kept), data=data)
+
+    @cached_property
+    def start(self) -> Start:
+        """The given encoder, one that is trained now, or a recipe for pre-training in folds."""
+        inputs = self.inputs
+        recipe = inputs.recipe and inputs.recipe.with_(layers=inputs.training.layers)
+        if inputs.unlabelled and recipe:
+            return encoders_for(inputs.unlabelled, [recipe], inputs.space)[0]
+        return inputs.encoder.lowest(inputs.training.layers) if inputs.encoder else recipe
+
+    def cross_validate(self, starts: Sequence[Start] = ()) -> HeldOut:
+        """Each fold leaves its result in the cache, so a restart does only the rest."""
+        fits = self._fits(self.folds, starts or [self.start] * len(self.folds))
+        if pending := [fit for fit in fits if not storage.is_file(fit.result_uri)]:
+            title = f"Cross-validating {self.inputs.training.method}"
+            own_title = "Training" if len(pending) == 1 else ""  # with no others to count
+
+            def work(fit: Fit, worker: Workers) -> None:
+                fit.run(worker, own_title)
+
+            seconds = sum(fit.seconds for fit in pending)
+            run_each(work, pending, self._resources(), seconds=seconds, title=title)
+        return held_out_by(fits)
+
+    def train_model(self, start: Start) -> Model:
+        """On all workers, which first do this experiment's folds. It has no score yet."""
+        folds = [self.data.whole(), *self.folds]
+        final, *trials = self._fits(folds, [start] * len(folds))
+        trials = [fit for fit in trials if fit.key != final.key]
+
+        def work(workers: Workers) -> tuple[Classifier, list[Entry]]:
+            for trial in trials:
+                if not workers.agree(storage.is_file(trial.result_uri)):
+                    trial.run(workers, "Training a trial model")
+            return final.run(workers, "Training the model")
+
+        seconds, cache = sum(fit.seconds for fit in (final, *trials)), self.inputs.space.cache
+        classifier, history = on_workers(work, self._resources(), seconds=seconds, cache=cache)
+        features, task, settings = self.inputs.features, self.data.task, self._settings(start)
+        counts = task.membership(self.data.targets[final.fold.rest]).sum(0).tolist()
+        record = {
+            "training": settings["training"],
+            "pretraining": settings["pretraining"],
+            "trained_on": {
+                "features": features.uri,
+                "fingerprint": features.fingerprint,
+                "tracks": dict(zip(task.classes, counts, strict=True)),
+                "pretraining_tracks": len(start.heard) if isinstance(start, SavedEncoder) else 0,
+            },
+            "score": None,
+            "history": history,
+        }
+        return Model(classifier, features.settings, record)
+
+    def summarise(self, held_out: HeldOut, start: Start) -> dict[str, Any]:
+        """The content of metrics.json."""
+        data, training = self.data, self.inputs.training
+        notes, duplicates = list(data.notes), data.duplicates()
+        if duplicates:
+            notes.append(
+                f"{len(duplicates)} recordings occur more than once; none straddles a split."
+            )
+        if start is None and training.chosen.takes_encoder:
+            notes.append("The network started at random: no encoder or unlabelled set was given.")
+        heard = np.zeros(len(held_out.targets), bool)
+        if isinstance(start, SavedEncoder):
+            hashes = data.tracks["audio_hash"].take(held_out.positions).to_pylist()
+            heard = np.array([value in start.heard for value in hashes])
+        if heard.any():
+            notes.append(
+                f"The encoder was pre-trained on {heard.sum()} of the test recordings, without"
+                " their labels. That can overstate accuracy."
+            )
+        if heard.any() and not heard.all():
+            merit = data.task.merit(held_out.probabilities[~heard], held_out.targets[~heard])
+            notes[-1] += f" The others score {percent(merit)}."
+        return {
+            "method": training.method,
+            "label": training.label,
+            "split": data.splitting.split,
+            "split_description": data.describe(self.folds),
+            **data.task.metrics(held_out),
+            "cpu_seconds": held_out.seconds,
+            "notes": notes,
+            "duplicates": duplicates,
+            "heard_in_pretraining": int(heard.sum()),
+            "failed": len(self.inputs.features.failures),
+            "comparison": [],
+            "settings": self._settings(start),
+        }
+
+    def _settings(self, start: Start) -> dict[str, Any]:
+        settings: dict[str, Any] = {
+            "features": self.inputs.features.settings,
+            "training": self.inputs.training,
+            "pretraining": start.settings if isinstance(start, SavedEncoder) else start,
+            "splitting": self.data.splitting,
+        }
+        return {name: each and each.model_dump(mode="json") for name, each in settings.items()}
+
+    def _fits(self, folds: Sequence[Fold], starts: Sequence[Start]) -> list[Fit]:
+        inputs, data = self.inputs, self.data
+        key = fingerprint(inputs.features.fingerprint, data.tracks["id"].to_pylist())
+        return [
+            Fit(inputs.training, data.task, self.training_set, key, fold, start, inputs.space)
+            for fold, start in zip(folds, starts, strict=True)
+        ]
+
+    def _resources(self) -> Resources:
+        space = self.inputs.space
+        space.check_shared(FORMAT.uri(self.inputs.features.uri))
+        is_network = isinstance(self.inputs.training.chosen, NetworkMethod)
+        return space.resources if is_network else space.resources.with_(workers=None, device="cpu")
+
+
+def with_score(model: Model, metrics: dict[str, Any]) -> Model:
+    score = {name: metrics[name] for name in _RECORDED_SCORES if name in metrics}
+    return replace(model, record=model.record | {"score": score})

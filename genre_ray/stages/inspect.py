@@ -1,0 +1,64 @@
+"""The inspect stage: facts about whatever is at a path."""
+
+import json
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from genre_ray import storage
+from genre_ray.corpus import SAMPLE_RATE
+from genre_ray.errors import GenreRayError
+from genre_ray.features import feature_set
+from genre_ray.storage import weights
+
+
+def inspect(
+    path: Annotated[
+        str, Field(description="a feature set, an encoder, a model, a result or an audio file")
+    ],
+    *,
+    verify: Annotated[
+        bool, Field(description="read every shard and check it against its hash")
+    ] = False,
+    plot: Annotated[
+        str | None, Field(description="draw an audio file's scattering into this .png")
+    ] = None,
+) -> dict[str, Any]:
+    uri = storage.absolute(path)
+    storage.check_access(uri)
+    if plot and not storage.is_file(uri):
+        raise GenreRayError(f"--plot draws an audio file, and {path} is not one")
+    return _of_audio(uri, plot) if storage.is_file(uri) else _of_folder(uri, verify)
+
+
+def _of_folder(uri: str, verify: bool) -> dict[str, Any]:
+    if feature_set.FORMAT.is_at(uri):
+        return feature_set.FeatureSet.open(uri).summary(verify=verify)
+    if storage.is_file(storage.join(uri, "metrics.json")):
+        return {"kind": "result"} | json.loads(storage.read(storage.join(uri, "metrics.json")))
+    from genre_ray.encoders import saved
+    from genre_ray.inference import model
+
+    for kind in (model.FORMAT, saved.FORMAT):
+        if kind.is_at(uri):
+            description, _ = weights.load(kind, uri)
+            return {"kind": kind.name} | {
+                k: v for k, v in description.items() if not k.startswith("histor")
+            }
+    raise GenreRayError(f"{uri} is not a feature set, an encoder, a model, a result or a file")
+
+
+def _of_audio(uri: str, plot: str | None) -> dict[str, Any]:
+    from genre_ray.corpus.audio import load_audio, read_tags
+
+    waveform = load_audio(uri)
+    if plot:
+        from genre_ray.evaluation import plots
+
+        plots.save(plots.scattering(waveform), plot)
+    facts = {
+        "kind": "audio",
+        "seconds": len(waveform) / SAMPLE_RATE,
+        "peak": float(abs(waveform).max()),
+    }
+    return facts | read_tags(uri)

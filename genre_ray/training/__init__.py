@@ -1,0 +1,1 @@
+"""What any training loop needs: workers, batches, checkpoints and optimisation."""
