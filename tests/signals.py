@@ -36,6 +36,9 @@ def encode(
                 "flags": "+qscale",
                 "global_quality": str(118 * quality),
             }
+        elif codec == "libmp3lame" and "bit_rate" not in stream_options:
+            # LAME fails to flush a pure tone whose spare bits have filled its reservoir.
+            stream.codec_context.options = {"reservoir": "0"}
         frame = av.AudioFrame.from_ndarray(np.stack([waveform] * 2), format="fltp", layout="stereo")
         frame.rate, frame.pts = rate, 0
         for packet in [*stream.encode(frame), *stream.encode(None)]:

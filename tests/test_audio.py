@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from genre_ray import Extraction, GenreRayError, load_audio, read_catalog
-from genre_ray.corpus.audio import Excerpt, decode
+from genre_ray.corpus.audio import Excerpt, decode, read_tags
 from genre_ray.corpus.decoder import Decoder, idle_decoder
 from genre_ray.errors import BadTrackError
 from genre_ray.models.model import tracks_of
@@ -19,17 +19,18 @@ from tests.processes import descendants, wait_for
 from tests.signals import chirp, encode
 
 SECONDS = 14
+BARE_MP3 = {"write_xing": "0", "id3v2_version": "0"}
 ENCODINGS = {
     "cbr.mp3": (44100, "libmp3lame", {}),
     "vbr.mp3": (48000, "libmp3lame", {"quality": 4}),
     "headerless.mp3": (44100, "libmp3lame", {"quality": 4, "options": {"write_xing": "0"}}),
     "thin.mp3": (48000, "libmp3lame", {"bit_rate": 32000}),  # borrows from the most frames
-    "low.mp3": (8000, "libmp3lame", {}),
     "aac.m4a": (44100, "aac", {}),
     "alac.m4a": (44100, "alac", {}),
     "voice.opus": (48000, "libopus", {}),
     "really-mp3.WAV": (44100, "libmp3lame", {"container": "mp3"}),
 }
+LOSSY = [*ENCODINGS, "low.mp3"]
 LOSSLESS = {
     "u8.wav": (8000, 1, "PCM_U8"),
     "16.wav": (22050, 2, "PCM_16"),
@@ -48,6 +49,8 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("formats")
     for name, (rate, codec, options) in ENCODINGS.items():
         encode(folder / name, chirp(SECONDS, rate), rate, codec, **options)
+    # FFmpeg states a wrong encoder delay in the MP3s that it writes at such rates.
+    soundfile.write(folder / "low.mp3", chirp(SECONDS, 8000), 8000)
     for name, (rate, channels, subtype) in LOSSLESS.items():
         waveform = chirp(SECONDS, rate)[:, None] * np.linspace(1, 0.5, channels)
         soundfile.write(folder / name, waveform, rate, subtype)
@@ -62,13 +65,13 @@ def test_agrees_with_libsndfile(files, name):
     )
 
 
-@pytest.mark.parametrize("name", [name for name in ENCODINGS if name != "headerless.mp3"])
+@pytest.mark.parametrize("name", [name for name in LOSSY if name != "headerless.mp3"])
 def test_lossy_files_start_where_the_original_does(files, name):
     original = chirp(SECONDS, 22050)
     assert np.corrcoef(load_audio(files / name)[: len(original)], original)[0, 1] > 0.99
 
 
-@pytest.mark.parametrize("name", [*ENCODINGS, *LOSSLESS])
+@pytest.mark.parametrize("name", [*LOSSY, *LOSSLESS])
 def test_an_excerpt_is_a_slice_of_the_whole(files, name):
     whole = load_audio(files / name)
 
@@ -92,13 +95,21 @@ def test_real_files_decode_and_seek_exactly(shared):
 
 @pytest.mark.parametrize("second", [(32000, "stereo"), (44100, "mono")])
 def test_joined_mp3s_of_two_layouts_decode_in_full(tmp_path, second):
-    bare = {"write_xing": "0", "id3v2_version": "0"}
     parts = [
-        encode(tmp_path / f"{n}.mp3", chirp(3, r), r, "libmp3lame", options=bare, layout=layout)
+        encode(tmp_path / f"{n}.mp3", chirp(3, r), r, "libmp3lame", options=BARE_MP3, layout=layout)
         for n, (r, layout) in enumerate([(44100, "stereo"), second])
     ]
     (tmp_path / "joined.mp3").write_bytes(b"".join(part.read_bytes() for part in parts))
     assert len(load_audio(tmp_path / "joined.mp3")) / 22050 == pytest.approx(6, abs=0.2)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_metadata_is_the_same_text_in_either_encoding(tmp_path, encoding):
+    artist = "Björk’s Café"
+    path = encode(tmp_path / "a.mp3", chirp(1, 44100), 44100, "libmp3lame", options=BARE_MP3)
+    id3v1 = b"TAG" + bytes(30) + artist.encode(encoding).ljust(94, b"\0") + b"\xff"
+    path.write_bytes(path.read_bytes() + id3v1)
+    assert read_tags(str(path)) == {"artist": artist}
 
 
 def test_each_kind_of_bad_file_has_its_outcome(files, tmp_path):
@@ -135,7 +146,7 @@ def test_each_kind_of_bad_file_has_its_outcome(files, tmp_path):
 
 def test_damaged_bytes_give_audio_or_a_cause(files, tmp_path):
     random, outcomes = np.random.default_rng(0), set()
-    for name in [*ENCODINGS, *LOSSLESS]:
+    for name in [*LOSSY, *LOSSLESS]:
         for reach in (64, 4000):
             content = np.frombuffer((files / name).read_bytes()[:60000], np.uint8).copy()
             content[random.integers(reach, size=6)] = random.integers(256, size=6)

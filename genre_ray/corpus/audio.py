@@ -125,17 +125,26 @@ def read_tags(uri: str) -> dict[str, str]:
 
 
 def _open(file: BinaryIO) -> av.container.InputContainer:
-    return av.open(_Nameless(file), "r", container_options=_NO_FOLLOWING, metadata_errors="ignore")
+    return av.open(_Nameless(file), "r", container_options=_NO_FOLLOWING)
 
 
 def _tags(container: av.container.InputContainer) -> dict[str, str]:
     holders = [container.metadata, *(stream.metadata for stream in container.streams.audio)]
-    found = {key.lower(): value.strip() for tags in holders for key, value in tags.items()}
+    found = {key.lower(): _as_text(value) for tags in holders for key, value in tags.items()}
     return {
         name: found[name]
         for name in ("artist", "album", "title", "genre")
         if found.get(name, "").lower() not in _PLACEHOLDERS
     }
+
+
+def _as_text(value: str) -> str:
+    """PyAV escapes bytes that are not UTF-8. ID3v1, RIFF and AIFF hold Latin-1 or Windows-1252."""
+    content = value.encode(errors="surrogateescape")
+    try:
+        return content.decode().strip()
+    except UnicodeDecodeError:
+        return content.decode("cp1252", "replace").strip()
 
 
 class _Nameless:
