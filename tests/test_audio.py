@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from genre_ray import Extraction, GenreRayError, load_audio, read_catalog
-from genre_ray.corpus.audio import Excerpt, decode, read_tags
+from genre_ray.corpus.audio import Excerpt, decode
 from genre_ray.corpus.decoder import Decoder, idle_decoder
+from genre_ray.corpus.metadata import read_metadata
 from genre_ray.errors import BadTrackError
 from genre_ray.models.model import tracks_of
-from tests.processes import descendants, wait_for
 from tests.signals import chirp, encode
 
 SECONDS = 14
@@ -109,7 +109,7 @@ def test_metadata_is_the_same_text_in_either_encoding(tmp_path, encoding):
     path = encode(tmp_path / "a.mp3", chirp(1, 44100), 44100, "libmp3lame", options=BARE_MP3)
     id3v1 = b"TAG" + bytes(30) + artist.encode(encoding).ljust(94, b"\0") + b"\xff"
     path.write_bytes(path.read_bytes() + id3v1)
-    assert read_tags(str(path)) == {"artist": artist}
+    assert read_metadata(str(path)) == {"artist": artist}
 
 
 def test_each_kind_of_bad_file_has_its_outcome(files, tmp_path):
@@ -130,8 +130,8 @@ def test_each_kind_of_bad_file_has_its_outcome(files, tmp_path):
         content = (files / name).read_bytes()
         (tmp_path / f"cut-{name}").write_bytes(content[: len(content) // 2])
 
-    tracks = {t.receipt.id: t for t in tracks_of(read_catalog(tmp_path), Extraction())}
-    assert {name: track.receipt.outcome for name, track in tracks.items()} == {
+    tracks = {t.record.id: t for t in tracks_of(read_catalog(tmp_path), Extraction())}
+    assert {name: track.record.outcome for name, track in tracks.items()} == {
         **dict.fromkeys(["good.wav", "cut-cbr.mp3", "cut-24.flac"], "ok"),
         **dict.fromkeys(["empty.mp3", "header.wav"], "empty"),
         **dict.fromkeys(["text.mp3", "list.mp3", "hls.mp3"], "unreadable"),
@@ -139,9 +139,9 @@ def test_each_kind_of_bad_file_has_its_outcome(files, tmp_path):
         "silent.wav": "silent",
         "blip.wav": "too_short",
     }
-    assert tracks["cut-cbr.mp3"].receipt.detail.startswith("truncated")
-    assert tracks["cut-24.flac"].receipt.detail.startswith("truncated")
-    assert tracks["good.wav"].receipt.detail is None
+    assert tracks["cut-cbr.mp3"].record.detail.startswith("truncated")
+    assert tracks["cut-24.flac"].record.detail.startswith("truncated")
+    assert tracks["good.wav"].record.detail is None
 
 
 def test_damaged_bytes_give_audio_or_a_cause(files, tmp_path):
@@ -151,10 +151,10 @@ def test_damaged_bytes_give_audio_or_a_cause(files, tmp_path):
             content = np.frombuffer((files / name).read_bytes()[:60000], np.uint8).copy()
             content[random.integers(reach, size=6)] = random.integers(256, size=6)
             (tmp_path / f"{reach}-{name}").write_bytes(content.tobytes())
-    for receipt, excerpts in tracks_of(read_catalog(tmp_path), Extraction()):
-        outcomes.add(receipt.outcome)
+    for record, excerpts in tracks_of(read_catalog(tmp_path), Extraction()):
+        outcomes.add(record.outcome)
         assert all(np.isfinite(frames).all() for frames in excerpts)
-        assert bool(excerpts) == (receipt.outcome == "ok")
+        assert bool(excerpts) == (record.outcome == "ok")
     assert {"ok", "unreadable"} <= outcomes
 
 
@@ -169,8 +169,8 @@ def test_damaged_bytes_give_audio_or_a_cause(files, tmp_path):
     ],
 )
 def test_excerpt_rules(files, options, starts, frames):
-    ((receipt, _),) = tracks_of(read_catalog(files / "16.wav"), Extraction(**options))
-    assert (receipt.starts, receipt.frames) == (pytest.approx(starts), frames)
+    ((record, _),) = tracks_of(read_catalog(files / "16.wav"), Extraction(**options))
+    assert (record.starts, record.frames) == (pytest.approx(starts), frames)
 
 
 def test_a_hung_decoder_costs_one_track(files, tmp_path):
@@ -236,22 +236,24 @@ def test_a_file_that_was_announced_in_vain_is_opened_afresh(tmp_path):
         assert len(decoder.decode(song, 0).waveform) == 2 * 22050
 
 
-def test_a_decoder_that_dies_twice_on_a_file_blames_it_but_not_once(files, tmp_path):
+@pytest.mark.parametrize(
+    ("cause", "message"), [(signal.SIGSEGV, "crashed"), (signal.SIGKILL, r"deadly\.mp3.*memory")]
+)
+def test_only_a_second_crash_is_blamed_on_the_file(files, tmp_path, cause, message):
     os.mkfifo(tmp_path / "deadly.mp3")
-    spared = {process.pid for process in descendants("genre_ray.corpus.decoder")}
 
-    def crash_twice():
+    def end_twice():
         for _ in range(2):
-            (child,) = wait_for(
-                lambda: [p for p in descendants("corpus.decoder") if p.pid not in spared]
-            )
-            spared.add(child.pid)
-            child.send_signal(signal.SIGSEGV)
+            with open(tmp_path / "deadly.mp3", "wb"):  # which waits for the decoder to open it
+                child = decoder.start()
+                child.send_signal(cause)
+                child.wait()
 
-    threading.Thread(target=crash_twice).start()
     with closing(Decoder()) as decoder:
-        with pytest.raises(BadTrackError, match="crashed"):
+        threading.Thread(target=end_twice, daemon=True).start()
+        with pytest.raises(GenreRayError, match=message) as caught:
             decoder.decode(Excerpt(str(tmp_path / "deadly.mp3"), 0, None), 0)
+        assert isinstance(caught.value, BadTrackError) == (cause == signal.SIGSEGV)
         decoder.start().kill()
         assert len(decoder.decode(Excerpt(str(files / "16.wav"), 0, 1), 0).waveform) == 22050
 

@@ -46,7 +46,8 @@ def _of_folder(uri: str, verify: bool) -> dict[str, Any]:
 
 
 def _of_audio(uri: str, plot: str | None) -> dict[str, Any]:
-    from genre_ray.corpus.audio import load_audio, read_tags
+    from genre_ray.corpus.audio import load_audio
+    from genre_ray.corpus.metadata import read_metadata
 
     waveform = load_audio(uri)
     if plot:
@@ -58,7 +59,7 @@ def _of_audio(uri: str, plot: str | None) -> dict[str, Any]:
         "seconds": len(waveform) / SAMPLE_RATE,
         "peak": float(abs(waveform).max()),
     }
-    return facts | read_tags(uri)
+    return facts | read_metadata(uri)
 
 
 def _in_words(value: Any) -> str:

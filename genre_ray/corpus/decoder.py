@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import BinaryIO
 
+import av
 import numpy as np
 
 from genre_ray.corpus.audio import Audio, Excerpt, decode
@@ -23,6 +25,13 @@ LOOK_AHEAD = 6
 """Files worth announcing: enough to hide 0.3 s of a store's delay behind the work on others."""
 
 _SLOWEST_BYTES_PER_SECOND = 200_000
+_START_SECONDS = 300
+# What bad bytes can make a decoder die of. Any other signal is the machine's or a person's.
+_CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGABRT}
+
+
+class _DecoderDiedError(GenreRayError):
+    """It could not start, or was killed. That says nothing about the file."""
 
 
 class Decoder:
@@ -33,16 +42,22 @@ class Decoder:
         self._child: subprocess.Popen[bytes] | None = None
         self._begun: Excerpt | None = None  # sent ahead, and not yet answered
         self._expects_more = False  # it holds files open that were announced
+        self._is_ready = False  # it has loaded its libraries
 
     def decode(self, excerpt: Excerpt, size: int, upcoming: Sequence[Excerpt] = ()) -> Audio:
-        """The child fetches `upcoming` meanwhile, and decodes the first while the caller works."""
+        """The child fetches `upcoming` meanwhile, and decodes the first while the caller works.
+
+        BadTrackError is the file's fault. Any other error is ours or the machine's.
+        """
         timeout = self._timeout_seconds + size / _SLOWEST_BYTES_PER_SECOND
         try:
             return patiently(lambda: self._ask([excerpt, *upcoming], timeout))
         except BadTrackError as error:
             if error.cause not in ("crashed", "timed_out"):
                 raise
-        # Once may be the machine's doing, such as its out-of-memory killer. Twice is the file's.
+        except _DecoderDiedError:
+            pass
+        # Once may be chance, such as a moment's want of memory.
         return patiently(lambda: self._ask([excerpt, *upcoming], timeout))
 
     def start(self) -> subprocess.Popen[bytes]:
@@ -68,13 +83,18 @@ class Decoder:
             self._child.kill()
             self._child.wait()
             self._pipe.close()
-            self._child, self._begun, self._expects_more = None, None, False
+            self._child, self._begun = None, None
+            self._expects_more = self._is_ready = False
 
     def _ask(self, excerpts: list[Excerpt], timeout: float) -> Audio:
         if self._begun not in (None, excerpts[0]):
             self.close()  # the caller gave up what it had announced
         child = self.start()
         try:
+            if not self._is_ready:
+                if not self._pipe.poll(_START_SECONDS):
+                    raise GenreRayError(f"the decoder did not start in {_START_SECONDS} s")
+                self._is_ready = self._pipe.recv()
             if self._begun is None:
                 self._pipe.send(excerpts)
             self._begun, self._expects_more = None, len(excerpts) > 1
@@ -86,16 +106,28 @@ class Decoder:
                 audio = Audio(self._receive(samples), *rest)
                 self._begin(excerpts[1:])
                 return audio
-        except (EOFError, OSError):
-            status = child.wait()
+        except (EOFError, ConnectionError):
+            error = self._cause_of_death(child.wait(), excerpts[0].uri)
             self.close()
-            if status > 0:
-                raise GenreRayError("the decoder process failed; see its error output") from None
-            raise BadTrackError("crashed", f"the decoder died of signal {-status}") from None
+            raise error from None
         except BaseException:
             self.close()  # its late answer must not be taken for the next file's
             raise
         raise reply
+
+    def _cause_of_death(self, status: int, uri: str) -> GenreRayError:
+        how = f"signal {-status}" if status < 0 else f"status {status}"
+        if not self._is_ready:
+            return _DecoderDiedError(
+                f"the decoder could not start ({how}): see its error output, and check that"
+                ' `python -c "import av, soxr"` works'
+            )
+        if -status in _CRASHES:
+            return BadTrackError("crashed", f"the decoder died of {how}")
+        return _DecoderDiedError(
+            f"the decoder was ended by {how} while it read {uri}, as happens when memory runs"
+            " out: free some or take shorter excerpts, and run the same command again"
+        )
 
     def _begin(self, excerpts: list[Excerpt]) -> None:
         if excerpts:
@@ -157,20 +189,35 @@ def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     reuse_freed_arrays()
     opener = _Opener()
+    pipe.send(True)
     with open(pipe.fileno(), "wb", closefd=False) as raw:
         while True:
             excerpt, *upcoming = pipe.recv()
             try:
                 waveform, *rest = decode(excerpt, partial(opener.open, upcoming))
-            except (GenreRayError, OSError) as error:
+            except GenreRayError as error:
                 pipe.send(error)
-            except Exception as error:  # PyAV raises plain errors on absurd headers
-                pipe.send(BadTrackError("unreadable", f"{type(error).__name__}: {error}"))
+            except Exception as error:
+                pipe.send(_fault(error, excerpt.uri))
             else:
                 pipe.send((len(waveform), *rest))
                 raw.write(waveform.data)
                 raw.flush()
                 del waveform  # or two would be held while the next is decoded
+
+
+def _fault(error: Exception, uri: str) -> GenreRayError:
+    if isinstance(error, OSError):
+        cause, remedy = error.strerror or str(error), "mend that, or leave the file out"
+    elif isinstance(error, MemoryError):
+        cause, remedy = "memory ran out", "free some or take shorter excerpts"
+    else:
+        traceback.print_exception(error)
+        cause = f"{type(error).__name__}: {error}"
+        remedy = f"that is a fault of genre-ray or of PyAV {av.__version__}, so upgrade them"
+    return GenreRayError(
+        f"could not decode {uri} ({cause}): {remedy}, and run the same command again"
+    )
 
 
 if __name__ == "__main__":

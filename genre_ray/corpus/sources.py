@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from genre_ray import progress, storage
 from genre_ray.corpus import catalog, folders, genres, gtzan, listing, tables
-from genre_ray.corpus.audio import read_tags
 from genre_ray.corpus.catalog import Row
+from genre_ray.corpus.metadata import read_metadata
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.errors import GenreRayError
 from genre_ray.storage.base import patiently
@@ -93,7 +93,7 @@ def _prefer_present_copies(rows: list[Row]) -> list[Row]:
 
 def _add_file_tags(rows: list[Row], *, label: bool) -> None:
     with ThreadPoolExecutor(16) as pool:
-        found = pool.map(lambda row: patiently(lambda: read_tags(row["location"])), rows)
+        found = pool.map(lambda row: patiently(lambda: read_metadata(row["location"])), rows)
         for done, (row, tags) in enumerate(zip(rows, found, strict=True), start=1):
             names = listing.split_list(tags.pop("genre", ""))
             row.update({name: row.get(name) or value for name, value in tags.items()})

@@ -20,10 +20,10 @@ from genre_ray.storage import outputs
 from genre_ray.storage.manifests import Format
 from genre_ray.storage.reading_ahead import read_ahead
 
-FORMAT = Format("feature set", 1)
+FORMAT = Format("feature set", 2)
 INDEX = "index.parquet"
 
-RECEIPT_SCHEMA = pa.schema(
+RECORD_SCHEMA = pa.schema(
     [
         ("outcome", pa.string()),
         ("detail", pa.string()),
@@ -36,6 +36,7 @@ RECEIPT_SCHEMA = pa.schema(
         ("file_tags", pa.struct([(name, pa.string()) for name in ("artist", "album", "title")])),
         ("source_size", pa.int64()),
         ("source_version", pa.string()),
+        ("decoder_revision", pa.int64()),
     ]
 )
 
@@ -49,7 +50,7 @@ class FeatureSet:
     @classmethod
     def open(cls, uri: storage.Uri) -> Self:
         root = storage.absolute(uri)
-        settings = Extraction(**FORMAT.read(root)["settings"])
+        settings = settings_at(root)
         if not storage.is_file(storage.join(root, INDEX)):
             raise GenreRayError(f"{root} is unfinished: run its `extract` again to complete it")
         try:
@@ -58,6 +59,8 @@ class FeatureSet:
             raise GenreRayError(
                 f"{root}/{INDEX} is damaged: delete it and run `extract` again"
             ) from None
+        if "decoder_revision" not in index.column_names:  # version 1
+            index = index.append_column("decoder_revision", pa.repeat(1, len(index)))
         return cls(root, settings, index)
 
     @cached_property
@@ -72,8 +75,9 @@ class FeatureSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with the frames, and not with labels."""
-        return fingerprint(self.settings, sorted(self.tracks["key"].to_pylist()))
+        """Changes with the frames, and not with labels or with where the audio lies."""
+        heard = self.tracks.select(["id", "audio_hash", "starts"]).sort_by("id")
+        return fingerprint(self.settings, heard.to_pydict())
 
     def summary(self, *, verify: bool = False) -> dict[str, Any]:
         """Counts and sizes. `verify` also reads every shard and checks it against its hash."""
@@ -122,20 +126,60 @@ def read_features(uri: storage.Uri) -> pa.Table:
 def begin(root: str, settings: Extraction) -> None:
     """Start a feature set, or accept one with these very settings."""
     outputs.claim(root, "extract")
-    manifest = FORMAT.encode({"settings": settings.model_dump(mode="json")})
-    storage.write_if_absent(FORMAT.uri(root), manifest)
-    Extraction(**FORMAT.read(root)["settings"]).require(dict(settings), root)
+    storage.write_if_absent(FORMAT.uri(root), _manifest(settings))
+    settings_at(root).require(dict(settings), root)
+
+
+def settings_at(root: str) -> Extraction:
+    return Extraction(**FORMAT.read(root)["settings"])
+
+
+def previous_index(root: str) -> pa.Table | None:
+    return FeatureSet.open(root).index if storage.is_file(storage.join(root, INDEX)) else None
 
 
 def publish(root: str, rows: list[Row]) -> FeatureSet:
-    """Write the index: each catalogue row, joined with its receipt."""
+    """Write the index: each catalogue row, joined with its track's record."""
     for row in rows:
         for name, value in (row.get("file_tags") or {}).items():
             if name != "genre":
                 row[name] = row[name] or value
-    index = catalog.to_table(rows, pa.schema([*catalog.SCHEMA, *RECEIPT_SCHEMA]))
+    index = catalog.to_table(rows, pa.schema([*catalog.SCHEMA, *RECORD_SCHEMA]))
     tables.write_table(index, storage.join(root, INDEX))
-    return FeatureSet(root, Extraction(**FORMAT.read(root)["settings"]), index)
+    found = FeatureSet(root, settings_at(root), index)
+    if FORMAT.read(root)["version"] == 1:
+        _delete_frameless_shards(found)
+        storage.write(FORMAT.uri(root), _manifest(found.settings))
+    return found
+
+
+def replace(root: str, finished: FeatureSet) -> FeatureSet:
+    """Move a finished feature set into the place of another.
+
+    Stopped midway, `root` is an unfinished set, whose shards all match its manifest.
+    """
+    storage.delete(storage.join(root, INDEX))
+    for name in shard_sizes(root):
+        storage.delete(storage.join(root, name))
+    storage.write(FORMAT.uri(root), _manifest(finished.settings))
+    for name in [*shard_sizes(finished.uri), INDEX]:
+        storage.write(storage.join(root, name), storage.read(storage.join(finished.uri, name)))
+        storage.delete(storage.join(finished.uri, name))
+    storage.delete_folder(finished.uri)
+    return FeatureSet(root, finished.settings, finished.index)
+
+
+def _manifest(settings: Extraction) -> bytes:
+    return FORMAT.encode({"settings": settings.model_dump(mode="json")})
+
+
+def _delete_frameless_shards(found: FeatureSet) -> None:
+    """Version 1 wrote them one column wide, so the shards could not be read as one table."""
+    unused = shard_sizes(found.uri).keys() - set(found.tracks["shard"].to_pylist())
+    uris = [storage.join(found.uri, name) for name in unused]
+    for uri, records in zip(uris, read_ahead(shards.read_records, uris), strict=True):
+        if records and not any(record["frames"] for record in records):
+            storage.delete(uri)
 
 
 def shard_sizes(root: str) -> dict[str, int]:

@@ -1,31 +1,33 @@
 """What an extraction still has to do, from one listing of the audio and one of the shards."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 
 import pyarrow as pa
 
-from genre_ray import storage
+from genre_ray import progress
 from genre_ray.corpus.catalog import Row
-from genre_ray.features import feature_set, shards
-from genre_ray.features.feature_set import INDEX, RECEIPT_SCHEMA, FeatureSet
-from genre_ray.features.tracks import Request, requests_for
-
-# These can be mended without the file changing, so every run tries them again.
-_MENDABLE = ("missing", "denied")
+from genre_ray.features import feature_set, moves, shards
+from genre_ray.features.feature_set import RECORD_SCHEMA, FeatureSet
+from genre_ray.features.stored import is_current, stored_records
+from genre_ray.features.tracks import REVISION, Request, requests_for
 
 
 class Plan:
+    """It knows nothing of what a shard's rows are: frames, or one vector a track."""
+
     def __init__(self, root: str, catalog: pa.Table) -> None:
-        self._root = root
-        clashes = set(catalog.column_names) & set(RECEIPT_SCHEMA.names)
+        self.root = root
+        self.previous_index = feature_set.previous_index(root)
+        clashes = set(catalog.column_names) & set(RECORD_SCHEMA.names)
         self._catalog = catalog.rename_columns({name: f"catalog_{name}" for name in clashes})
         self._requests = requests_for(catalog)
         self._keys = {name: request.key for name, request in self._requests.items()}
-        self._receipts = _stored_receipts(root, set(self._keys.values()))
+        self._records: dict[str, Row] = {}  # by key
+        self._renamed: list[Row] = []  # whose frames are stored under another id
+        self._adopt_stored()
         # Key order is a fixed shuffle: shards mix genres, and come out the same after a restart.
         pending = sorted(
-            (key, name) for name, key in self._keys.items() if key not in self._receipts
+            (key, name) for name, key in self._keys.items() if key not in self._records
         )
         self.pending = [self._requests[name] for _, name in pending]
 
@@ -33,33 +35,53 @@ class Plan:
         size = shards.TRACKS_PER_SHARD
         return [self.pending[start : start + size] for start in range(0, len(self.pending), size)]
 
-    def record(self, receipts: list[Row]) -> None:
-        self._receipts.update((receipt["key"], receipt) for receipt in receipts)
+    def record(self, records: list[Row]) -> None:
+        self._records.update((record["key"], record) for record in records)
 
-    def publish(self) -> FeatureSet:
+    def rows(self) -> list[Row]:
+        """The index as it stands. A pending track has no outcome yet."""
         rows = self._catalog.to_pylist()
         for row in rows:
             if request := self._requests.get(row["id"]):
-                row.update(self._receipts[self._keys[row["id"]]])
+                row.update(self._records.get(self._keys[row["id"]], {"outcome": None}))
                 row.update(source_size=request.size, source_version=request.version)
+                row.pop("request", None)
             else:
-                row.update(outcome="missing", detail="no such file", frames=0)
-        return feature_set.publish(self._root, rows)
+                row.update(
+                    outcome="missing", detail="no such file", frames=0, decoder_revision=REVISION
+                )
+        return rows
+
+    def publish(self) -> FeatureSet:
+        self.record([*moves.copy_frames(self.root, self._renamed)])
+        return feature_set.publish(self.root, self.rows())
+
+    def _adopt_stored(self) -> None:
+        stored = stored_records(self.root, self.previous_index, set(self._keys.values()))
+        matches, unknown = [], []
+        for name, key in self._keys.items():
+            if key in stored:
+                matches.append((self._requests[name], stored[key]))
+            else:
+                unknown.append(self._requests[name])
+        if unknown:
+            settings = feature_set.settings_at(self.root)
+            matches += moves.find_moved(unknown, stored.values(), settings)
+        for request, record in _current(matches):
+            key = self._keys[request.id]
+            own = {"key": key, "id": request.id, "request": request, "decoder_revision": REVISION}
+            self._records[key] = record | own
+            if record["id"] != request.id:
+                self._renamed.append(self._records[key])
 
 
-def _stored_receipts(root: str, wanted: set[str]) -> dict[str, Row]:
-    """From the index, and for what that lacks, from the footers of the shards."""
-    present = feature_set.shard_sizes(root).keys()
-    indexed = []
-    if storage.is_file(storage.join(root, INDEX)):
-        indexed = FeatureSet.open(root).index.select(RECEIPT_SCHEMA.names).to_pylist()
-    unindexed = sorted(present - {receipt["shard"] for receipt in indexed})
-    if wanted <= {receipt["key"] for receipt in indexed if receipt["shard"] in present}:
-        unindexed = []
-    with ThreadPoolExecutor(8) as pool:
-        found = pool.map(shards.read_receipts, [storage.join(root, name) for name in unindexed])
-        return {
-            receipt["key"]: receipt
-            for receipt in chain(*found, indexed)
-            if receipt["shard"] in present and receipt["outcome"] not in _MENDABLE
-        }
+def _current(matches: list[moves.Match]) -> list[moves.Match]:
+    current = [match for match in matches if match[1]["decoder_revision"] >= REVISION]
+    older = [match for match in matches if match[1]["decoder_revision"] < REVISION]
+    with ThreadPoolExecutor(16) as pool:
+        verdicts = pool.map(lambda match: is_current(match[1], match[0]), older)
+        for done, (match, verdict) in enumerate(zip(older, verdicts, strict=True), start=1):
+            progress.advance("Checking what an earlier release stored", done, len(older))
+            if verdict:
+                current.append(match)
+    return current

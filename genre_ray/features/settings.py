@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.errors import GenreRayError
 from genre_ray.features import check_shape
 from genre_ray.settings import CommaSeparated, Settings, option_name
@@ -51,6 +52,23 @@ class Extraction(Settings):
         if {"offset", "excerpts"} <= changed:
             raise ValueError("--offset cannot go with --excerpts, which spreads them evenly")
         return self
+
+    @property
+    def sample_rate(self) -> int:
+        """Of the waveform that the extractor takes, in Hz."""
+        return SAMPLE_RATE
+
+    @property
+    def width(self) -> int:
+        """Columns a frame."""
+        from genre_ray.features.extractors import column_orders
+
+        return {"spectrum": 513, "mfcc": 60}.get(self.features) or len(column_orders(self))
+
+    @property
+    def frame_seconds(self) -> float:
+        """The step from one frame to the next."""
+        return (self.window // 2 if _SHAPING[self.features] else 512) / self.sample_rate
 
     def shaping(self) -> dict[str, Any]:
         """The settings that decide what a column means, as opposed to which audio is used."""

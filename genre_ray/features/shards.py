@@ -1,5 +1,6 @@
-"""Shards: immutable Parquet files of frames, each with its tracks' receipts in its footer."""
+"""Shards: immutable Parquet files of frames, each with its tracks' records in its footer."""
 
+import errno
 import hashlib
 import json
 from collections.abc import Iterable
@@ -20,21 +21,30 @@ TRACKS_PER_SHARD = 32
 FOLDER = "shards"
 
 
+class DamagedShardError(GenreRayError):
+    """It is missing, or its bytes are not those that were written."""
+
+
 def write_shard(root: str, tracks: Iterable[Track]) -> list[Row]:
-    """Store the tracks' frames in one atomic write, and return their receipts."""
-    receipts, ids = [], []
+    """Store the tracks' frames in one atomic write, and return their records.
+
+    Where every track failed there are no frames, and so no width: nothing is written.
+    """
+    records, ids = [], []
     arrays: list[np.ndarray] = []
     numbers: list[int] = []
-    for receipt, excerpts in tracks:
-        receipts.append(asdict(receipt) | {"row": sum(map(len, arrays))})
+    for record, excerpts in tracks:
+        records.append(asdict(record) | {"row": sum(map(len, arrays))})
         arrays += excerpts
-        ids += [receipt.id] * len(excerpts)
+        ids += [record.id] * len(excerpts)
         numbers += range(len(excerpts))
+    if not arrays:
+        return [record | {"shard": None} for record in records]
     # Named by content, so two runs that write one name write the same thing.
-    name = f"{FOLDER}/{fingerprint(receipts)}.parquet"
-    receipts = [receipt | {"shard": name} for receipt in receipts]
+    name = f"{FOLDER}/{fingerprint(records)}.parquet"
+    records = [record | {"shard": name} for record in records]
 
-    values = np.concatenate(arrays, dtype=np.float32) if arrays else np.empty((0, 1), np.float32)
+    values = np.concatenate(arrays, dtype=np.float32)
     lengths = np.array([len(array) for array in arrays], int)
     owner = np.repeat(np.arange(len(arrays)), lengths)
     width = pa.list_(pa.field("element", pa.float32(), nullable=False), values.shape[1])
@@ -46,7 +56,7 @@ def write_shard(root: str, tracks: Iterable[Track]) -> list[Row]:
             "features": pa.FixedSizeListArray.from_arrays(values.ravel(), type=width),
             "shard": pa.repeat(name, len(owner)),
         },
-        metadata={"receipts": json.dumps(receipts), "sha256": _checksum(values)},
+        metadata={"receipts": json.dumps(records), "sha256": _checksum(values)},
     )
     sink = pa.BufferOutputStream()
     pq.write_table(
@@ -58,11 +68,11 @@ def write_shard(root: str, tracks: Iterable[Track]) -> list[Row]:
         write_page_checksum=True,
     )
     storage.write(storage.join(root, name), sink.getvalue().to_pybytes())
-    return receipts
+    return records
 
 
-def read_receipts(uri: str) -> list[Row]:
-    """The receipts alone, without the frames. None from a damaged shard, which is then redone."""
+def read_records(uri: str) -> list[Row]:
+    """The records alone, without the frames. None from a damaged shard, which is then redone."""
 
     def read() -> list[Row]:
         with storage.open_file(uri) as file:
@@ -70,7 +80,8 @@ def read_receipts(uri: str) -> list[Row]:
 
     try:
         return patiently(read)
-    except (pa.ArrowException, OSError):
+    except (pa.ArrowException, OSError) as error:
+        _raise_unless_damage(error)
         return []
 
 
@@ -78,12 +89,18 @@ def read_shard(uri: str, columns: list[str] | None = None) -> pa.Table:
     try:
         content = pa.BufferReader(storage.read(uri))
         return pq.ParquetFile(content, page_checksum_verification=True).read(columns, False)
-    except PermissionError:
-        raise
-    except (pa.ArrowException, OSError):
-        raise GenreRayError(
+    except (pa.ArrowException, OSError) as error:
+        _raise_unless_damage(error)
+        raise DamagedShardError(
             f"{uri} is missing or damaged: delete it and run `extract` again"
         ) from None
+
+
+def _raise_unless_damage(error: Exception) -> None:
+    """Arrow reports bad bytes as an OSError without a number. The machine's errors have one."""
+    number = error.errno if isinstance(error, OSError) else None
+    if isinstance(error, MemoryError) or number not in (None, errno.ENOENT):
+        raise error
 
 
 def as_matrix(table: pa.Table) -> np.ndarray:
@@ -100,7 +117,7 @@ def read_frames(uri: str) -> np.ndarray:
 def is_intact(uri: str) -> bool:
     try:
         table = read_shard(uri)
-    except GenreRayError:
+    except DamagedShardError:
         return False
     return (table.schema.metadata or {}).get(b"sha256") == _checksum(as_matrix(table)).encode()
 

@@ -9,17 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from genre_ray import storage
-from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.corpus.audio import Audio, Excerpt
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.decoder import LOOK_AHEAD, Decoder
+from genre_ray.corpus.silence import audible_share, most_audible, peak
+from genre_ray.corpus.silence import is_silent as is_silent
 from genre_ray.errors import BadTrackError, GenreRayError
 from genre_ray.features.settings import Extraction
 from genre_ray.settings import fingerprint
 from genre_ray.storage.base import FileInfo
 
-_MIN_SAMPLES = SAMPLE_RATE // 10
-_SILENCE = 1e-4  # -80 dB of full scale: above 16-bit dither, far below any music
+REVISION = 2
+"""Of decoding and its outcomes. Raise it when they change, and see `stored.is_current`."""
+
+_MIN_SECONDS = 0.1
 _ABSURD = 1e10  # float files are sometimes scaled as integers, which reach 2e9
 
 
@@ -43,7 +46,9 @@ class Request(NamedTuple):
 
 
 @dataclass
-class Receipt:
+class TrackRecord:
+    """What became of a request. Shards and the index store these fields under their names."""
+
     key: str
     id: str
     outcome: str = "ok"
@@ -51,13 +56,18 @@ class Receipt:
     audio_hash: str | None = None
     starts: list[float] = field(default_factory=list)  # of each excerpt, in seconds
     frames: int = 0
-    file_tags: dict[str, str] = field(default_factory=dict)
+    file_tags: dict[str, str] = field(default_factory=dict)  # the file's metadata
+    decoder_revision: int = REVISION
+    request: Request | None = None
 
 
 class Track(NamedTuple):
-    """A receipt and one array an excerpt: waveforms at first, then frames. None if it failed."""
+    """A record, and one array an excerpt, all of one length: waveforms at first, then frames.
 
-    receipt: Receipt
+    A failed track has no arrays.
+    """
+
+    record: TrackRecord
     excerpts: list[np.ndarray]
 
 
@@ -79,66 +89,85 @@ def requests_for(catalog: pa.Table) -> dict[str, Request]:
 def decoded(requests: Sequence[Request], settings: Extraction, decoder: Decoder) -> Iterator[Track]:
     wanted = [to_decode(request, settings) for request in requests]
     for number, request in enumerate(requests):
-        receipt = Receipt(request.key, request.id)
+        record = TrackRecord(request.key, request.id, request=request)
         upcoming = wanted[number + 1 : number + 1 + LOOK_AHEAD]
         try:
             audio = decoder.decode(wanted[number], request.size, upcoming)
-            yield Track(receipt, _excerpts(audio, request, settings, receipt))
+            yield Track(record, _excerpts(audio, request, settings, record))
         except BadTrackError as error:
-            yield _failed(receipt, error)
+            yield _failed(record, error)
 
 
 def transformed(tracks: Iterable[Track], settings: Extraction, device: str) -> Iterator[Track]:
     from genre_ray.features.extractors import extractor  # a worker that only decodes needs no torch
 
-    for receipt, waveforms in tracks:
+    for record, waveforms in tracks:
         excerpts = [extractor(settings, device).transform(waveform) for waveform in waveforms]
         if all(np.isfinite(frames).all() for frames in excerpts):
-            receipt.frames = sum(map(len, excerpts))
-            yield Track(receipt, excerpts)
+            record.frames = sum(map(len, excerpts))
+            yield Track(record, excerpts)
         else:
-            yield _failed(receipt, BadTrackError("non_finite", "its features are not finite"))
+            yield _failed(record, BadTrackError("non_finite", "its features are not finite"))
 
 
-def _failed(receipt: Receipt, error: BadTrackError) -> Track:
-    return Track(Receipt(receipt.key, receipt.id, error.cause, error.detail), [])
+def _failed(record: TrackRecord, error: BadTrackError) -> Track:
+    return Track(TrackRecord(record.key, record.id, error.cause, error.detail), [])
 
 
 def to_decode(request: Request, settings: Extraction) -> Excerpt:
-    offset, duration = request.offset, request.duration
-    if offset is None and (settings.whole or settings.excerpts > 1):
-        offset, duration = 0, None
-    elif not settings.whole:
-        duration = duration or settings.duration
-    return Excerpt(request.location, settings.offset if offset is None else offset, duration)
+    rate = settings.sample_rate
+    duration = request.duration if settings.whole else request.duration or settings.duration
+    if request.offset is not None:  # the catalogue's labels are for this part and no other
+        return Excerpt(request.location, request.offset, duration, rate)
+    if settings.whole or settings.excerpts > 1:
+        return Excerpt(request.location, 0, None, rate)
+    return Excerpt(request.location, settings.offset, duration, rate, avoids_silence=True)
 
 
 def _excerpts(
-    audio: Audio, request: Request, settings: Extraction, receipt: Receipt
+    audio: Audio, request: Request, settings: Extraction, record: TrackRecord
 ) -> list[np.ndarray]:
-    spread = request.offset is None and settings.excerpts > 1
-    waveform = audio.waveform
-    if len(waveform) < _MIN_SAMPLES:
-        raise BadTrackError("too_short", f"{len(waveform) / SAMPLE_RATE:.3f} s; 0.1 s is the least")
-    if not _peak(waveform) < _ABSURD:
+    waveform, rate = audio.waveform, settings.sample_rate
+    end_seconds = audio.start_seconds + len(waveform) / rate
+    if request.offset and request.offset >= end_seconds - 0.5 / rate:
+        raise BadTrackError(
+            "past_end",
+            f"the offset, {request.offset:g} s, is past the end, at {end_seconds:.1f} s;"
+            " offsets are in seconds",
+        )
+    if len(waveform) < round(_MIN_SECONDS * rate):
+        raise BadTrackError("too_short", f"{len(waveform) / rate:.3f} s; 0.1 s is the least")
+    if not peak(waveform) < _ABSURD:
         raise BadTrackError("non_finite", "it has NaN, infinite or absurdly large samples")
-    length = min(len(waveform), round(settings.duration * SAMPLE_RATE)) if spread else len(waveform)
-    count = min(settings.excerpts, len(waveform) // length)
-    # Each excerpt is the middle of its share of the track.
-    starts = [(len(waveform) * (2 * n + 1) // count - length) // 2 for n in range(count)]
-    starts = [start for start in starts if not is_silent(waveform[start : start + length])]
-    if not starts:
-        raise BadTrackError("silent", "the excerpt stays below -80 dB")
+    if is_silent(waveform):
+        part = "the track" if request.offset is None else "the part that the catalogue names"
+        raise BadTrackError("silent", f"{part} stays below -80 dB")
 
-    receipt.detail, receipt.file_tags = audio.warning, audio.tags
-    receipt.audio_hash = hashlib.sha256(waveform.data).hexdigest()[:24]
-    receipt.starts = [audio.start_seconds + start / SAMPLE_RATE for start in starts]
+    starts, length, warnings = [0], len(waveform), audio.warnings
+    if request.offset is None and settings.excerpts > 1:
+        length = min(length, round(settings.duration * rate))
+        starts = _spread(waveform, rate, length, settings.excerpts)
+        if not starts:
+            starts = [most_audible(waveform, rate, length, len(waveform) // 2)]
+            moved = f"moved: mostly silent elsewhere, so taken at {starts[0] / rate:.1f} s"
+            warnings = [moved, *warnings]
+
+    record.detail, record.file_tags = "; ".join(warnings) or None, audio.metadata
+    record.audio_hash = audio_hash(waveform)
+    record.starts = [audio.start_seconds + start / rate for start in starts]
     return [waveform[start : start + length] for start in starts]
 
 
-def is_silent(waveform: np.ndarray) -> bool:
-    return _peak(waveform) < _SILENCE
+def _spread(waveform: np.ndarray, rate: int, length: int, most: int) -> list[int]:
+    """The starts of up to `most` excerpts, less those with under half the sound of the best."""
+    count = min(most, len(waveform) // length)
+    # Each excerpt is the middle of its share of the track.
+    starts = [(len(waveform) * (2 * n + 1) // count - length) // 2 for n in range(count)]
+    best = most_audible(waveform, rate, length, 0)
+    least = audible_share(waveform[best : best + length], rate) / 2
+    shares = (audible_share(waveform[start : start + length], rate) for start in starts)
+    return [start for start, share in zip(starts, shares, strict=True) if share and share >= least]
 
 
-def _peak(waveform: np.ndarray) -> float:
-    return float(np.maximum(waveform.max(), -waveform.min()))
+def audio_hash(waveform: np.ndarray) -> str:
+    return hashlib.sha256(waveform.data).hexdigest()[:24]

@@ -17,7 +17,14 @@ from genre_ray.corpus.sources import read_catalogs
 from genre_ray.errors import GenreRayError
 from genre_ray.features.extractors import extractor
 from genre_ray.features.settings import Extraction
-from genre_ray.features.tracks import Receipt, Track, decoded, is_silent, requests_for, transformed
+from genre_ray.features.tracks import (
+    Track,
+    TrackRecord,
+    decoded,
+    is_silent,
+    requests_for,
+    transformed,
+)
 from genre_ray.models import saved
 from genre_ray.models.classifier import Classifier
 from genre_ray.models.methods import classifier_of
@@ -35,7 +42,9 @@ class Prediction(NamedTuple):
     detail: str | None = None
 
     @classmethod
-    def of(cls, receipt: Receipt, classes: list[str], shares: np.ndarray | None) -> "Prediction":
+    def of(
+        cls, receipt: TrackRecord, classes: list[str], shares: np.ndarray | None
+    ) -> "Prediction":
         ranked = (
             {}
             if shares is None
@@ -90,7 +99,7 @@ class Model:
             heard = waveform[int(start * SAMPLE_RATE) : math.ceil(end * SAMPLE_RATE)]
             scores = None if is_silent(heard) else self.probabilities(excerpt)
             found = Prediction.of(
-                Receipt("", os.fspath(uri), "silent" if scores is None else "ok"),
+                TrackRecord("", os.fspath(uri), "silent" if scores is None else "ok"),
                 self.classes,
                 scores,
             )
@@ -126,5 +135,5 @@ def tracks_of(catalog: pa.Table, extraction: Extraction) -> Iterator[Track]:
     with idle_decoder() as decoder, compute_threads(spare=1):
         found = transformed(decoded([*requests.values()], extraction, decoder), extraction, "cpu")
         for name in catalog["id"].to_pylist():
-            missing = Track(Receipt("", name, "missing", "no such file"), [])
+            missing = Track(TrackRecord("", name, "missing", "no such file"), [])
             yield next(found) if name in requests else missing

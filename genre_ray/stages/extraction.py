@@ -9,8 +9,8 @@ from genre_ray.corpus.sources import read_catalog
 from genre_ray.errors import GenreRayError
 from genre_ray.features import feature_set
 from genre_ray.features.feature_set import FeatureSet
-from genre_ray.features.plan import Plan
 from genre_ray.features.settings import Extraction
+from genre_ray.features.update import Update, report_warnings
 from genre_ray.settings import fingerprint
 from genre_ray.stages import cluster
 from genre_ray.stages.mapping import ShardJob, carry_out
@@ -25,18 +25,22 @@ def extract(
     out: storage.Uri,
     extraction: Extraction = Extraction(),
     resources: Resources = Resources(),
+    overwrite: bool = False,
 ) -> FeatureSet:
-    """Compute the features of every track of `source` that `out` does not hold yet."""
+    """Compute the features of every track of `source` that `out` does not hold yet.
+
+    `overwrite` replaces a feature set that has other settings, or much of whose audio is away.
+    """
     catalog = read_catalog(source)
-    root = cluster.check_durable(out)
-    feature_set.begin(root, extraction)
-    plan = Plan(root, catalog)
-    carry_out(plan, ShardJob(root, extraction), resources, f"Extracting {extraction.features}")
-    found = plan.publish()
+    update = Update(cluster.check_durable(out), extraction, source, catalog, overwrite=overwrite)
+    plan = update.plan
+    carry_out(plan, ShardJob(plan.root, extraction), resources, f"Extracting {extraction.features}")
+    found = update.finish()
 
     counts = f"{len(found.tracks):,} tracks ({len(plan.pending):,} read in this run)"
     progress.say(f"Features of {os.fspath(source)}: {counts}, {len(found.failures):,} failed")
     report_failures(found.failures.to_pylist())
+    report_warnings(found)
     if not len(found.tracks):
         raise GenreRayError(f"no track of {source} could be used")
     return found

@@ -18,7 +18,7 @@ from genre_ray.errors import GenreRayError
 from genre_ray.features import feature_set
 from genre_ray.features.plan import Plan
 from genre_ray.features.settings import Extraction
-from genre_ray.features.tracks import Receipt, Track
+from genre_ray.features.tracks import Track, TrackRecord
 from genre_ray.models import saved, saved_encoder
 from genre_ray.models.frames import TrackFrames
 from genre_ray.models.model import FORMAT, Prediction, load_model, model_folder, tracks_of
@@ -108,9 +108,9 @@ class _Reader:
     def __call__(self, track: Track) -> Track:
         if not track.excerpts:
             return track
-        track.receipt.frames = 1
+        track.record.frames = 1
         vector = _function_of(self)(np.concatenate(track.excerpts))
-        return Track(track.receipt, [vector[None].astype(np.float32)])
+        return Track(track.record, [vector[None].astype(np.float32)])
 
 
 @lru_cache(maxsize=1)
@@ -121,7 +121,7 @@ def _function_of(reader: _Reader) -> Callable[[np.ndarray], np.ndarray]:
     return model.classifier.embed if reader.embeds else model.probabilities
 
 
-Result = tuple[str, Receipt, np.ndarray | None]
+Result = tuple[str, TrackRecord, np.ndarray | None]
 
 
 @contextmanager
@@ -159,7 +159,7 @@ def _in_process(reader: _Reader, catalog: pa.Table) -> Iterator[Result]:
     ):
         if len(catalog) > 20:
             progress.advance("Listening", done, len(catalog))
-        yield location, track.receipt, track.excerpts[0][0] if track.excerpts else None
+        yield location, track.record, track.excerpts[0][0] if track.excerpts else None
 
 
 def _on_ray(
@@ -177,7 +177,7 @@ def _on_ray(
         TrackFrames.of_set(found).mapped(lambda rows: rows[0]) if len(found.tracks) else []
     )
     for row in found.index.select(["id", "location", "outcome", "detail"]).to_pylist():
-        receipt = Receipt("", row["id"], row["outcome"], row["detail"])
+        receipt = TrackRecord("", row["id"], row["outcome"], row["detail"])
         yield row["location"], receipt, next(vectors) if row["outcome"] == "ok" else None
 
 

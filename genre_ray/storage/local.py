@@ -1,5 +1,6 @@
 """Files on a local or mounted disk."""
 
+import errno
 import os
 import shutil
 import stat
@@ -12,6 +13,9 @@ from typing import BinaryIO
 from genre_ray.errors import GenreRayError
 from genre_ray.storage.base import FileInfo
 
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_FAULTS = {errno.EIO, errno.ENOMEM, errno.ESTALE}  # which do not mean that a file is absent
+
 
 class LocalStore:
     def open(self, uri: str, ahead: int) -> BinaryIO:
@@ -21,7 +25,17 @@ class LocalStore:
         return Path(uri).read_bytes()
 
     def write(self, uri: str, content: bytes, *, replace: bool) -> None:
-        path = Path(uri)
+        try:
+            self._write(Path(uri), content, replace=replace)
+        except OSError as error:  # which names the draft, or no file at all
+            if error.errno in _NO_ROOM:
+                raise GenreRayError(
+                    f"could not write {uri} ({error.strerror}): free some space, and run the same"
+                    " command again"
+                ) from None
+            raise OSError(error.errno, error.strerror, uri) from None
+
+    def _write(self, path: Path, content: bytes, *, replace: bool) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{uuid.uuid4().hex}.part")
         try:
@@ -66,8 +80,12 @@ class LocalStore:
 
     def describe(self, sorted_uris: list[str]) -> Iterator[FileInfo]:
         for uri in sorted_uris:
-            with suppress(OSError):
+            try:
                 found = os.stat(uri)
+            except OSError as error:
+                if error.errno in _FAULTS:
+                    raise
+            else:
                 if stat.S_ISREG(found.st_mode):
                     yield FileInfo(uri, found.st_size, str(found.st_mtime_ns))
 
