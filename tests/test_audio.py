@@ -15,6 +15,7 @@ from genre_ray.corpus.audio import Excerpt, decode
 from genre_ray.corpus.decoder import Decoder, idle_decoder
 from genre_ray.corpus.metadata import read_metadata
 from genre_ray.errors import BadTrackError
+from genre_ray.features.tracks import decoded, requests_for
 from genre_ray.models.model import tracks_of
 from tests.signals import chirp, encode
 
@@ -256,6 +257,29 @@ def test_only_a_second_crash_is_blamed_on_the_file(files, tmp_path, cause, messa
         assert isinstance(caught.value, BadTrackError) == (cause == signal.SIGSEGV)
         decoder.start().kill()
         assert len(decoder.decode(Excerpt(str(files / "16.wav"), 0, 1), 0).waveform) == 22050
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+def test_any_sample_rate_can_be_asked_for(files, rate):
+    channels, own_rate = soundfile.read(files / "24.flac")
+    expected = soxr.resample(channels.mean(1), own_rate, rate)[round(6.5 * rate) :][: 2 * rate]
+    found = load_audio(files / "24.flac", offset=6.5, duration=2, sample_rate=rate)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_tracks_are_decoded_at_the_extractors_rate(files, monkeypatch):
+    monkeypatch.setattr(Extraction, "sample_rate", 16000)
+    requests = [*requests_for(read_catalog(files / "16.wav")).values()]
+    with idle_decoder() as decoder:
+        ((record, excerpts),) = decoded(requests, Extraction(excerpts=2, duration=3), decoder)
+    assert (record.starts, [*map(len, excerpts)]) == ([2, 9], [48000, 48000])
+    np.testing.assert_allclose(excerpts[1], 0.75 * chirp(12, 16000)[9 * 16000 :], atol=1e-3)
+
+
+@pytest.mark.parametrize("wrong", [{"sample_rate": 0}, {"sample_rate": 44.1}, {"offset": -1}])
+def test_load_audio_refuses_senseless_numbers(files, wrong):
+    with pytest.raises(GenreRayError, match=f"{next(iter(wrong))} is"):
+        load_audio(files / "16.wav", **wrong)
 
 
 def test_load_audio_names_the_file_and_the_cause(tmp_path):

@@ -126,7 +126,7 @@ def test_folder_layouts(place, names, genres):
 def test_a_label_comes_from_tags_only_when_asked(tmp_path):
     (tmp_path / "rock").mkdir()
     tags = {"artist": "Björk", "album": "Unknown Album", "genre": "Pop"}
-    encode(tmp_path / "rock" / "a.mp3", chirp(1, 44100), 44100, "libmp3lame", tags=tags)
+    encode(tmp_path / "rock" / "a.mp3", chirp(1, 44100), 44100, "libmp3lame", metadata=tags)
     (row,) = read_catalog(tmp_path, Cataloguing(tags=True)).to_pylist()
     assert (row["genre"], row["artist"], row["album"]) == ("rock", "Björk", None)
     assert read_catalog(tmp_path, Cataloguing(genre_from_tags=True))["genre"].to_pylist() == ["Pop"]

@@ -41,7 +41,7 @@ def test_a_rerun_does_only_what_changed(head, folder, place, said):
     storage.write(f"{source}/garage/broken.mp3", b"not audio")
     first = genre_ray.extract(source, out=out)
     assert first.summary()["failures_by_cause"] == {"unreadable": 1}
-    assert "48 tracks (49 read in this run), 1 failed" in said[0]
+    assert "48 tracks (49 read in this run), 1 failed" in said[1]
     assert genre_ray.extract(source, out=out).index == first.index
     assert "(0 read in this run)" in said[-2]
 
@@ -60,8 +60,8 @@ def test_a_rerun_does_only_what_changed(head, folder, place, said):
         genre_ray.extract(source, out=out, extraction=Extraction(duration=10))
 
 
-def test_relabelling_rewrites_only_the_index_and_tags_fill_gaps(head, tmp_path, said):
-    encode(tmp_path / "a.mp3", chirp(1, 44100), 44100, "libmp3lame", tags={"artist": "Björk"})
+def test_relabelling_rewrites_only_the_index_and_metadata_fills_gaps(head, tmp_path, said):
+    encode(tmp_path / "a.mp3", chirp(1, 44100), 44100, "libmp3lame", metadata={"artist": "Björk"})
     for genre in ("rock", "pop"):
         (tmp_path / "t.csv").write_text(f"path,genre,key\na.mp3,{genre},C minor\ngone.mp3,pop,\n")
         found = genre_ray.extract(tmp_path / "t.csv", out=tmp_path / "out")

@@ -38,6 +38,8 @@ class Mixer:
         decoded_seconds = 0.0
         # Joined files can change their rate or channels midway.
         for (rate, *_), run in groupby(_pieces(reader.frames(first_second, last_second)), _layout):
+            if decoded_seconds and reader.landed_at + decoded_seconds < first_second:
+                break  # only a resampler that starts at the change has a whole decode's phase
             resampler = soxr.ResampleStream(rate, self._sample_rate, 1)
             for channels in _as_floats(run):
                 unwanted = round((first_second - reader.landed_at - decoded_seconds) * rate)

@@ -1,5 +1,6 @@
 """A file's packets as decoded frames, from its start or from a given time."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain
 
@@ -52,7 +53,7 @@ class FrameReader:
         for frame in self._decoded(seek_second):
             if elapsed is None:
                 if seek_second:
-                    self.landed_at = (frame.time or 0) - self._origin()
+                    self.landed_at = math.inf if frame.time is None else frame.time - self._origin()
                 if self.landed_at > first_second:
                     return
                 elapsed = self.landed_at
@@ -141,14 +142,16 @@ class FrameReader:
 
     def _without_gaps(self, frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
         """Silence for lost FLAC frames: each frame states its own time, which a seek goes by."""
-        expected = None
+        position = None  # in samples, as FLAC's timestamps are
         for frame in frames:
-            time = frame.pts or 0  # in samples
-            gap = 0 if expected is None else time - expected
-            expected = time + frame.samples
+            if position is None:
+                position = frame.pts or 0
+            gap = (frame.pts or 0) - position
             if 0 < gap < _LONGEST_GAP_SECONDS * frame.sample_rate:
                 self.damaged_packets = max(1, self.damaged_packets)
+                position += gap
                 yield _silence_like(frame, gap)
+            position += frame.samples
             yield frame
 
 
