@@ -20,7 +20,7 @@ from genre_ray.encoders import saved
 from genre_ray.encoders.objectives import Pretraining
 from genre_ray.errors import GenreRayError
 from genre_ray.features.settings import Extraction
-from genre_ray.features.tracks import Receipt, Track, decoded, is_silent, requests_for, transformed
+from genre_ray.features.tracks import TrackRecord, Track, decoded, is_silent, requests_for, transformed
 from genre_ray.inference.migrations import from_version_1
 from genre_ray.storage import weights
 from genre_ray.storage.manifests import Format
@@ -59,12 +59,12 @@ class Model:
         rows = read_catalogs([sources] if isinstance(sources, str | os.PathLike) else sources)
         return [
             self.prediction(
-                receipt.id,
+                record.id,
                 self.probabilities(np.stack(excerpts)) if excerpts else None,
-                receipt.outcome,
-                receipt.detail,
+                record.outcome,
+                record.detail,
             )
-            for receipt, excerpts in tracks_of(rows, self.extraction)
+            for record, excerpts in tracks_of(rows, self.extraction)
         ]
 
     def probabilities(self, frames: np.ndarray) -> np.ndarray:
@@ -87,7 +87,7 @@ class Model:
         """A whole song's label over time: one row a step, judged on an excerpt centred on it."""
         extractor = self.extraction.chosen
         rate, frame_seconds = extractor.sample_rate, extractor.layout.frame_seconds
-        waveform = load_audio(uri)
+        waveform = load_audio(uri, sample_rate=rate)
         frames = extractor.transform(waveform)
         if not np.isfinite(frames).all():
             raise GenreRayError(f"{uri} has NaN or infinite samples")
@@ -142,5 +142,5 @@ def tracks_of(catalog: pa.Table, extraction: Extraction) -> Iterator[Track]:
     with idle_decoder() as decoder, compute_threads(spare=1):
         found = transformed(decoded([*requests.values()], extraction, decoder), extraction, "cpu")
         for name in catalog["id"].to_pylist():
-            missing = Track(Receipt("", name, "missing", "no such file"), [])
+            missing = Track(TrackRecord("", name, "missing", "no such file"), [])
             yield next(found) if name in requests else missing

@@ -16,9 +16,9 @@ from genre_ray.execution.data import map_tracks
 from genre_ray.execution.settings import Resources
 from genre_ray.features import feature_set
 from genre_ray.features.feature_set import FeatureSet
-from genre_ray.features.plan import Plan
 from genre_ray.features.settings import Extraction
 from genre_ray.features.shards import write_shard
+from genre_ray.features.update import Update, report_warnings
 from genre_ray.fingerprints import fingerprint
 from genre_ray.stages.arguments import AUDIO, Folder
 from genre_ray.stages.workspace import Workspace
@@ -32,26 +32,30 @@ def extract(
     out: Folder,
     extraction: Extraction = Extraction(),
     resources: Resources = Resources(),
+    overwrite: bool = False,
 ) -> FeatureSet:
-    """Compute the features of every track of `source` that `out` does not hold yet."""
+    """Compute the features of every track of `source` that `out` does not hold yet.
+
+    `overwrite` replaces a feature set that has other settings, or much of whose audio is away.
+    """
     catalog = read_catalog(source)
-    root = cluster.check_durable(out)
-    feature_set.begin(root, extraction)
-    plan = Plan(root, catalog)
+    update = Update(cluster.check_durable(out), extraction, source, catalog, overwrite=overwrite)
+    plan = update.plan
     for records in map_tracks(
-        partial(write_shard, root),
+        partial(write_shard, plan.root),
         plan.batches(),
         extraction,
         resources,
         title=f"Extracting {extraction.features}",
-        writes=[outputs.marker_of(root)],
+        writes=[outputs.marker_of(plan.root)],
     ):
         plan.record(records)
-    found = plan.publish()
+    found = update.finish()
 
     counts = f"{len(found.tracks):,} tracks ({len(plan.pending):,} read in this run)"
     progress.say(f"Features of {os.fspath(source)}: {counts}, {len(found.failures):,} failed")
     report_failures(found.failures.to_pylist())
+    report_warnings(found)
     if not len(found.tracks):
         raise GenreRayError(f"no track of {source} could be used")
     return found
