@@ -138,6 +138,7 @@ def _head(terminal: Terminal, own: arguments.Head) -> None:
         terminal.print(f"export RAY_API_SERVER_ADDRESS=http://127.0.0.1:{own.port}")
         terminal.print(f"export RAY_ADDRESS={address} {LOOPBACK_SWITCH}=0")
         threading.Event().wait()
+    terminal.say("Ray has stopped.")
 
 
 def _named(*settings: Settings) -> dict[str, Any]:

@@ -2,9 +2,14 @@
 
 import atexit
 import gc
+import select
+import signal
 import sys
+import threading
+import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from pydantic import ValidationError
 
@@ -14,7 +19,7 @@ from genre_ray.cli.options import explain, settings_for, suggestion
 from genre_ray.cli.terminal import printable, quiet_terminal
 from genre_ray.errors import GenreRayError
 
-_INTERRUPTED = 130
+_CLEARING_UP_SECONDS = 10  # `timeout` and a closing terminal each send their signal twice
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 slows imports and big tables
 
 
@@ -25,20 +30,36 @@ def main(words: Sequence[str] | None = None) -> int:
         return 0
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # or leaving would sweep all of torch's objects first
-    try:
-        _execute(words[0], words[1:])
-    except KeyboardInterrupt:
-        print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
-        return _INTERRUPTED
-    except BrokenPipeError:  # as under `| head`
-        return 0
-    except ValidationError as error:
-        return _fail(explain(error))
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except GenreRayError as error:
-        return _fail(str(error))
+    with _stop_signals() as received:
+        try:
+            _execute(words[0], words[1:])
+        except KeyboardInterrupt:
+            return _stopped(received[0] if received else signal.SIGINT)
+        except (GenreRayError, ValidationError, OSError) as error:
+            # Ray's processes may have had the signal too, which makes the clearing up fail.
+            return _stopped(received[0]) if received else _failed(error)
     return 0
+
+
+@contextmanager
+def _stop_signals() -> Iterator[list[int]]:
+    """Make SIGTERM and SIGHUP act as Ctrl-C does. Gives the list of those that have come."""
+    received: list[int] = []
+    deaf_until = 0.0
+
+    def stop(number: int, _: object) -> None:
+        nonlocal deaf_until
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _CLEARING_UP_SECONDS
+            received.append(number)
+            raise KeyboardInterrupt
+
+    with ExitStack() as undo:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            is_free = signal.getsignal(number) == signal.SIG_DFL  # not so under `nohup`
+            if is_free and threading.current_thread() is threading.main_thread():
+                undo.callback(signal.signal, number, signal.signal(number, stop))
+        yield received
 
 
 def _execute(name: str, words: Sequence[str]) -> None:
@@ -51,7 +72,7 @@ def _execute(name: str, words: Sequence[str]) -> None:
             commands[name].action(terminal, *settings)
         except (GenreRayError, ValidationError, OSError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # a library's exit would be a silent one
             traceback.print_exc()
             summary = (str(error).strip().splitlines() or [""])[-1]
             raise GenreRayError(
@@ -59,9 +80,30 @@ def _execute(name: str, words: Sequence[str]) -> None:
             ) from None
 
 
-def _fail(message: str) -> int:
-    print(f"error: {printable(message)}", file=sys.stderr)
+def _stopped(signal_number: int) -> int:
+    _say("Stopped. Run the same command again to go on from here.")
+    return 128 + signal_number  # as a shell reports it
+
+
+def _failed(error: Exception) -> int:
+    if isinstance(error, BrokenPipeError) and _is_output_closed():  # as under `| head`
+        return 0
+    message = explain(error) if isinstance(error, ValidationError) else str(error)
+    if isinstance(error, OSError) and error.filename:
+        message = f"{error.filename}: {error.strerror}"
+    _say(f"error: {printable(message)}")
     return 1
+
+
+def _is_output_closed() -> bool:
+    watch = select.poll()
+    watch.register(1, select.POLLERR | select.POLLHUP)
+    return bool(watch.poll(0))
+
+
+def _say(line: str) -> None:
+    with suppress(OSError):  # the terminal may have hung up
+        print(line, file=sys.stderr, flush=True)
 
 
 def _overview() -> str:

@@ -5,12 +5,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TextIO
 
 from genre_ray import progress
+from genre_ray.cli import crashes
 
 _PLAIN_INTERVAL_SECONDS = 15
 # A file name or a tag could otherwise send commands to the terminal.
@@ -122,22 +123,31 @@ def _duration(seconds: float) -> str:
 def quiet_terminal() -> Iterator[Terminal]:
     """Send what Ray and other libraries print, from C or child processes too, to a log file."""
     descriptor, log = tempfile.mkstemp(prefix="genre-ray-", suffix=".log")
-    with (
-        open(os.dup(1), "w", errors="backslashreplace") as output,
-        open(os.dup(2), "w", errors="backslashreplace") as errors,
-    ):
+    with ExitStack() as undo:  # every step runs, though the terminal is gone or the disk is full
+        undo.callback(_delete_if_empty, Path(log))
+        undo.callback(os.close, descriptor)
+        undo.enter_context(crashes.reported(log))
+        output, errors = (undo.enter_context(_diverted(each, descriptor)) for each in (1, 2))
         terminal = Terminal(output, errors, log)
-        os.dup2(descriptor, 1)
-        os.dup2(descriptor, 2)
+        undo.callback(terminal.close)
+        with progress.listening(terminal):
+            yield terminal
+
+
+@contextmanager
+def _diverted(descriptor: int, log_descriptor: int) -> Iterator[TextIO]:
+    """Point standard output (1) or error (2) at the log. Gives a stream to where it led."""
+    with open(os.dup(descriptor), "w", errors="backslashreplace") as original:
+        os.dup2(log_descriptor, descriptor)
         try:
-            with progress.listening(terminal):
-                yield terminal
+            yield original
         finally:
-            terminal.close()
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os.dup2(output.fileno(), 1)
-            os.dup2(errors.fileno(), 2)
-            os.close(descriptor)
-            if not Path(log).stat().st_size:
-                Path(log).unlink()
+            with suppress(OSError):
+                (sys.stdout if descriptor == 1 else sys.stderr).flush()
+            os.dup2(original.fileno(), descriptor)
+
+
+def _delete_if_empty(log: Path) -> None:
+    with suppress(FileNotFoundError):  # old files in the temporary folder get swept
+        if not log.stat().st_size:
+            log.unlink()

@@ -1,34 +1,26 @@
-"""Joining or starting Ray, and what the cluster can give.
+"""The Ray that stages share, and what the cluster can give.
 
 Stages import Ray inside their functions: it is slow to import, a stage whose work is all done
 needs none, and a private Ray's switches must be set before the import.
 """
 
-import logging
 import math
 import os
-import secrets
-import shutil
-import socket
 import sys
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from genre_ray import storage
 from genre_ray.errors import GenreRayError
+from genre_ray.stages import startup
 from genre_ray.stages.settings import Resources
+from genre_ray.stages.startup import LOOPBACK_SWITCH as LOOPBACK_SWITCH
+from genre_ray.stages.startup import environment as environment
+from genre_ray.stages.startup import local_head as local_head
+from genre_ray.stages.startup import own_signal_handlers as own_signal_handlers
 from genre_ray.threads import MOST_THREADS
-
-LOOPBACK_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # at 0, no port leaves loopback, on Linux too
-_PRIVATE = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    LOOPBACK_SWITCH: "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working directory
-}
 
 _scopes: list[ExitStack] = []
 _private_scopes: list[ExitStack] = []  # the one, if any, that holds a Ray which we started
@@ -77,44 +69,12 @@ def connect() -> None:
     if _is_connected():
         return
     address = os.environ.get("RAY_ADDRESS")  # Ray sets it inside a submitted job
-    if not address:
-        _start_private(include_dashboard=False)
+    if address and address != "local":  # Ray's word for a new one
+        _scopes[0].enter_context(startup.joined(address))
         return
-    if address.startswith(("http://", "https://")):
-        raise GenreRayError(
-            f"RAY_ADDRESS is {address}, a jobs API: use `ray job submit`, or unset it to work here"
-        )
-    try:
-        _init(address)
-    except ConnectionError as error:
-        raise GenreRayError(f"no Ray answers at RAY_ADDRESS={address}: {error}") from None
-
-
-@contextmanager
-def local_head(port: int) -> Iterator[str]:
-    """A private Ray that also takes submitted jobs on `port`. Gives its address for drivers."""
-    # Jobs run `python3`, which must be this one.
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    socket.create_server(("127.0.0.1", port)).close()  # Ray would quietly take another port
-    with ray_scope(), environment({"PATH": path}):
-        yield _start_private(include_dashboard=True, dashboard_port=port)
-
-
-def _start_private(**options: Any) -> str:
     _private_scopes.append(_scopes[0])
     _scopes[0].callback(_private_scopes.clear)
-    _scopes[0].enter_context(environment(_PRIVATE))
-    home = _scopes[0].enter_context(tempfile.TemporaryDirectory(prefix="genre-ray-"))
-    with environment({"HOME": _home_without_probes(Path(home))}):
-        return _init("local", num_cpus=_usable_cpus(), **options)
-
-
-def _init(address: str, **options: Any) -> str:
-    import ray
-
-    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-    _scopes[0].callback(ray.shutdown)
-    return ray.get_runtime_context().gcs_address
+    _scopes[0].enter_context(startup.private_ray(include_dashboard=False))
 
 
 def capacity(resources: Resources) -> Capacity:
@@ -180,9 +140,11 @@ def check_shared(*uris: str) -> None:
 def scratch(cache: str, kind: str) -> Iterator[dict[str, Any]]:
     """Where Train or Tune may keep one run's own state. Ours is kept elsewhere, so this goes."""
     name = uuid.uuid4().hex  # under an old name, Ray would restore that run
-    yield {"name": name, "storage_path": storage.join(cache, f".{kind}")}
-    with suppress(OSError):
-        storage.delete_folder(storage.join(cache, f".{kind}", name))
+    try:
+        yield {"name": name, "storage_path": storage.join(cache, f".{kind}")}
+    finally:
+        with suppress(OSError, GenreRayError):
+            storage.delete_folder(storage.join(cache, f".{kind}", name))
 
 
 def user_error(error: BaseException) -> BaseException:
@@ -213,40 +175,3 @@ def _autoscaling_limits() -> dict[str, int]:
     from ray._private.state import state  # Ray has no public call for this
 
     return state.get_max_resources_from_cluster_config() or {}
-
-
-def _usable_cpus() -> int | None:
-    """Ray heeds a container's quota but not `taskset` or a batch scheduler's affinity."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    return allowed if allowed != os.cpu_count() else None
-
-
-def _home_without_probes(scratch: Path) -> str:
-    """The user's home, as links, plus the one file that stops Ray's cloud-metadata probes."""
-    home = Path.home()
-    for entry in home.glob(".*"):
-        if entry.name != ".ray":
-            (scratch / entry.name).symlink_to(entry)
-    # Ray would make its token in the scratch home, and still use it once that is gone.
-    token = home / ".ray" / "auth_token"
-    with suppress(OSError):
-        token.parent.mkdir(mode=0o700, exist_ok=True)
-        with open(os.open(token, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            file.write(secrets.token_hex(32))
-    if token.exists():
-        (scratch / ".ray").mkdir(mode=0o700)
-        shutil.copy(token, scratch / ".ray")
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    return str(scratch)
-
-
-@contextmanager
-def environment(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in values if name in os.environ}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            os.environ.pop(name, None)
-        os.environ.update(before)

@@ -105,11 +105,14 @@ def on_workers(work: Callable[[Team], T | None], resources: Resources, *, cache:
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
+    from genre_ray.stages.rendezvous import Rendezvous
+
     kind = "GPU" if "GPU" in claim else "CPU"
     progress.say(f"Starting {workers} training worker{'s' * (workers > 1)} on {kind}")
     with mailbox() as box, cluster.scratch(cache, "ray-train") as run_folder:
         trainer = TorchTrainer(
             lambda: _serve(work, box, resources, max(1, int(claim["CPU"]))),
+            torch_config=Rendezvous(),
             scaling_config=ScalingConfig(
                 num_workers=workers, use_gpu="GPU" in claim, resources_per_worker=claim
             ),
@@ -119,7 +122,8 @@ def on_workers(work: Callable[[Team], T | None], resources: Resources, *, cache:
             ),
         )
         try:
-            trainer.fit()
+            with cluster.own_signal_handlers():
+                trainer.fit()
         except SystemExit:  # Ray Train answers Ctrl-C by exiting as if all were well
             raise KeyboardInterrupt from None
         outcome = ray.get(box.settle.remote())
