@@ -154,6 +154,7 @@ def head(
         terminal.print(f"export RAY_API_SERVER_ADDRESS=http://127.0.0.1:{port}")
         terminal.print(f"export RAY_ADDRESS={address} {LOOPBACK_SWITCH}=0")
         threading.Event().wait()
+    terminal.say("Ray has stopped.")
 
 
 def _scores(terminal: Terminal, metrics: dict[str, Any]) -> None:

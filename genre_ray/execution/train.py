@@ -37,11 +37,14 @@ def on_workers(
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
+    from genre_ray.execution.rendezvous import Rendezvous
+
     kind = "GPU" if "GPU" in claim else "CPU"
     progress.say(f"Starting {workers} training worker{'s' * (workers > 1)} on {kind}")
     with relay() as actor, cluster.scratch(cache, "ray-train") as run_folder:
         trainer = TorchTrainer(
             lambda: _serve(work, actor, resources, max(1, int(claim["CPU"]))),
+            torch_config=Rendezvous(),
             scaling_config=ScalingConfig(
                 num_workers=workers, use_gpu="GPU" in claim, resources_per_worker=claim
             ),
@@ -51,7 +54,8 @@ def on_workers(
             ),
         )
         try:
-            trainer.fit()
+            with cluster.own_signal_handlers():
+                trainer.fit()
         except SystemExit:  # Ray Train answers Ctrl-C by exiting as if all were well
             raise KeyboardInterrupt from None
         result = ray.get(actor.settle.remote())
