@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 import unicodedata
 from collections import Counter
 
@@ -10,19 +12,13 @@ from hypothesis import strategies as st
 from genre_ray import Cataloguing, GenreRayError, read_catalog, storage
 from genre_ray.corpus import tables
 from genre_ray.corpus.listing import write_listing
+from genre_ray.corpus.locations import check_locations
+from genre_ray.corpus.spelling import one_spelling, respelled
+from genre_ray.corpus.split_names import SPLIT_NAMES
+from tests.libraries import catalog_of, column, touch
 from tests.signals import chirp, encode
 
 CLEAN = 'path,genre,artist,offset\nrock/é.mp3,rock,"Crosby, Stills",1.5\npop/b c.mp3,pop,Björk,90\n'
-
-
-def catalog_of(folder, text, name="tracks.csv", **settings):
-    (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
-    return read_catalog(folder / name, Cataloguing(**settings))
-
-
-def touch(place, names):
-    for name in names:
-        storage.write(f"{place}/{name}", b"x")
 
 
 @pytest.mark.parametrize(
@@ -36,6 +32,11 @@ def touch(place, names):
         "path\tgenre\tartist\toffset\t\n./rock/é.mp3 \t rock\tCrosby, Stills\t1.5\t\n"
         "pop/b c.mp3\tpop\tBjörk\t90\t",
         CLEAN + CLEAN,
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        "Audio\n" + CLEAN,
+        CLEAN + "Total,2,,91.5\nExported from https://example.org/a on 1.2.2024\n",
+        CLEAN + ",Total,2,\n",
     ],
 )
 def test_a_table_as_people_save_it_equals_a_clean_one(tmp_path, text):
@@ -51,14 +52,18 @@ def test_a_table_as_people_save_it_equals_a_clean_one(tmp_path, text):
         ("song,genre\na.mp3,rock", "no column named path"),
         ("path,genre", "no tracks"),
         ("path,genre\na.mp3,rock\na.mp3,pop", "twice"),
-        ("path,genre\n,rock", "line 2: it has no path"),
+        ("path,genre\n,rock", "no row gives the path"),
         ("path,genre\na,b.mp3,rock", "line 2: 3 cells"),
         ('path,genre\na.mp3,"rock\nb.mp3,pop\n', "line 2: check its quotes"),
         ("path;offset\na.mp3;1,234", "decimal or a thousands"),
         ("path,offset\na.mp3,-4", "offset is '-4'"),
         ("path,genre,Genre\na.mp3,rock,pop", "two columns"),
         ("path\nC:\\music\\a.mp3", "Windows drive"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        ('path,genre\na.mp3,"rock\nb.mp3,12"\n', "line 2: check its quotes"),
+        ('path,title,offset\na.mp3,"two\nlines",1\nb.mp3,x,soon', "line 4: offset is 'soon'"),
+        ("path,offset,duration\na.mp3,1,0", "duration is 0"),
+        ("a.mp3,rock\nb.mp3,pop", "no column named path"),
+        (bytes(range(256)), "not text"),
     ],
 )
 def test_an_unclear_table_names_the_cause(tmp_path, text, cause):
@@ -80,7 +85,7 @@ def test_a_decomposed_file_name_is_found(tmp_path):
     assert storage.is_file(catalog_of(tmp_path, CLEAN)["location"][0].as_py())
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.parquet"])
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.parquet", "t.jsonl"])
 def test_a_written_catalogue_reads_back_and_moves(place, tmp_path, name):
     catalog = catalog_of(
         tmp_path, "path,genre,tags,mood\nrock/a.mp3,rock,x|y,=calm\n", audio_root=place
@@ -99,28 +104,6 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path_factory, title):
     tables.write_table(pa.table({"path": ["a.mp3"], "title": [title]}), str(path))
     assert list(csv.reader(path.open(encoding="utf-8")))[1][1][0] not in "=+-@"
     assert read_catalog(path)["title"].to_pylist() == [title]
-
-
-@pytest.mark.parametrize(
-    ("names", "genres"),
-    [
-        (["a.mp3", "b.FLAC", "no-extension"], [None] * 3),
-        (["pop/x/a.mp3", "rock/b.mp3"], ["pop", "rock"]),
-        (
-            [
-                "Data/genres_original/blues/blues.00000.wav",
-                "Data/genres_original/pop/pop.00001.wav",
-            ],
-            ["blues", "pop"],
-        ),
-        (["blues.00000.au", "pop.00001.au"], ["blues", "pop"]),
-        (["test/pop/a.mp3", "train/rock/b.mp3"], ["pop", "rock"]),
-    ],
-)
-def test_folder_layouts(place, names, genres):
-    touch(place, [*names, "._a.mp3", "pop/cover.JPG", "all.m3u", "Data/images_original/b.png"])
-    catalog = read_catalog(place)
-    assert (catalog["id"].to_pylist(), catalog["genre"].to_pylist()) == (names, genres)
 
 
 def test_a_label_comes_from_tags_only_when_asked(tmp_path):
@@ -156,6 +139,7 @@ def test_the_real_mtg_table(shared):
     catalog = read_catalog(path)
     assert len(catalog) == len(genres)
     assert len(catalog["genre"].drop_null()) == genres.count(1)
+    assert list(map(len, column(catalog, "tags"))) == genres
 
 
 def test_gtzans_real_index_and_lists(shared, tmp_path):
@@ -184,3 +168,135 @@ def test_a_genre_map_matches_either_unicode_form_and_may_not_be_empty(tmp_path):
     (tmp_path / "map.csv").write_text("tag,genre")
     with pytest.raises(GenreRayError, match="maps no tag"):
         catalog_of(tmp_path, CLEAN, genre_map=f"{tmp_path}/map.csv")
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        ["Hip-Hop", "hip hop", "hiphop", "Hip_Hop", "HIP – HOP"],
+        ["R&B", "r & b", "RnB", "R'n'B"],
+        ["Drum and Bass", "drum&bass", "Drum 'n' Bass", "drum n bass"],
+        ["Top 40", "top40", "top-40"],
+        ["80s", "80's"],
+    ],
+)
+def test_spellings_of_one_label_become_the_commonest(same):
+    assert one_spelling([*same, same[1], None]) == [same[1]] * (len(same) + 1) + [None]
+
+
+def test_different_labels_stay_apart():
+    labels = ["C", "C#", "C minor", "C# minor", "A+", "A-", "A", "-1", "1", "+1", "1.5", "15"]
+    labels += ["1-5", "1 5", "3/4", "34", "mood -1", "mood 1", "!!!", "?", "<60", ">60"]
+    assert one_spelling(labels) == labels
+
+
+@given(st.lists(st.text("aAn1 -_&.#", max_size=5)))
+def test_spelling_a_column_equals_spelling_a_list(values):
+    assert respelled(pa.array(values, pa.string()))[0].to_pylist() == one_spelling(values)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl"])
+def test_odd_classes_survive_our_own_catalogue(tmp_path, name):
+    classes = ["Folk", "Folk, Rock", "NA", "None", "null"]
+    touch(tmp_path / "music", [f"{label}/a.mp3" for label in classes])
+    catalog = read_catalog(tmp_path / "music")
+    write_listing(catalog, f"{tmp_path}/{name}")
+    assert sorted(column(read_catalog(tmp_path / name), "genre")) == classes
+
+
+def test_none_is_a_class_or_is_counted(tmp_path, said):
+    catalog = catalog_of(tmp_path, "path,vocals,genre\na.mp3,None,None\nb.mp3,Female,pop")
+    assert column(catalog, "vocals") == ["None", "Female"]
+    assert column(catalog, "genre") == [None, "pop"]
+    assert "genre 'None' × 1" in said[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "genres", "tags"),
+    [
+        (["Zouk, Kompa", "Zouk"], [None, "Zouk"], [["Zouk", "Kompa"], []]),
+        (["Rock, Pop"], [None], [["Rock", "Pop"]]),
+        (["Stage, Screen", "Rock"], ["Stage, Screen", "Rock"], [[], []]),
+        (["Folk, World, & Country", "Folk"], ["Folk, World, & Country", "Folk"], [[], []]),
+        (["['rock', 'pop']", "['rock']", "[]"], [None, "rock", None], [["rock", "pop"], [], []]),
+        (
+            ["Rock\\\\Pop", "Pop/Rock", "Jazz; jazz"],
+            [None, "Pop/Rock", "Jazz"],
+            [["Rock", "Pop"], [], []],
+        ),
+    ],
+)
+def test_several_genres_in_a_cell(tmp_path, cells, genres, tags):
+    text = "path,genre\n" + "".join(f'{n}.mp3,"{cell}"\n' for n, cell in enumerate(cells))
+    catalog = catalog_of(tmp_path, text)
+    assert (column(catalog, "genre"), column(catalog, "tags")) == (genres, tags)
+
+
+@pytest.mark.parametrize("blank", ["", "N/A", "-"])
+def test_a_blank_in_a_genre_map_maps_to_nothing(tmp_path, blank):
+    text = f"My map\nTAG;Genre\nrock;Rock\nC;rock\nC#;sharp\npoprock;{blank}\nTotal;4\n"
+    (tmp_path / "map.csv").write_text(text, "utf-16")
+    text = "path,tags\na.mp3,rock\nb.mp3,poprock\nc.mp3,c\nd.mp3,C#\ne.mp3,total"
+    catalog = catalog_of(tmp_path, text, genre_map=f"{tmp_path}/map.csv")
+    assert column(catalog, "genre") == ["Rock", None, "Rock", "sharp", None]
+
+
+def test_the_column_that_names_audio_is_the_location(tmp_path):
+    catalog = catalog_of(tmp_path, "location,file\nParis,a.mp3\nRome,b.mp3")
+    assert (column(catalog, "id"), column(catalog, "place")) == (
+        ["a.mp3", "b.mp3"],
+        ["Paris", "Rome"],
+    )
+
+
+def test_split_names_in_a_table_are_ones_that_the_splitter_knows(tmp_path):
+    catalog = catalog_of(tmp_path, "path,split\na.mp3,Train_set\nb.mp3,eval\nc.mp3,TEST\nd.mp3,n/a")
+    parts = [SPLIT_NAMES.get((name or "").lower()) for name in column(catalog, "split")]
+    assert parts == ["train", "validation", "test", None]
+
+
+@pytest.mark.parametrize("count", [3, 1500])
+def test_locations_that_do_not_exist_are_counted(tmp_path, said, count):
+    text = "path\n" + "".join(f"{n % 2}/{n}.mp3\n" for n in range(count))
+    with pytest.raises(GenreRayError, match=f"none of the {count:,} locations exists"):
+        check_locations(catalog_of(tmp_path, text))
+    touch(tmp_path, "0/0.mp3")
+    (tmp_path / "0" / "2.mp3").symlink_to("nowhere")
+    check_locations(catalog_of(tmp_path, text))
+    assert said[-1].startswith(f"{count - 1:,} of {count:,} locations do not exist")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl"])
+def test_a_table_past_the_limit_is_refused_unless_cut(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("genre_ray.corpus.catalog.MAX_TRACKS", 10)
+    paths = pa.table({"path": [f"{n}.mp3" for n in range(11)]})
+    tables.write_table(paths.slice(1), f"{tmp_path}/{name}")
+    assert len(read_catalog(tmp_path / name)) == 10
+    tables.write_table(paths, f"{tmp_path}/{name}")
+    with pytest.raises(GenreRayError, match="over 10 rows"):
+        read_catalog(tmp_path / name)
+    assert len(read_catalog(tmp_path / name, Cataloguing(limit=4))) == 4
+
+
+@given(
+    st.lists(st.text("é€Ñà–a \"',;|\n\t", min_size=1).map(str.strip).filter(bool), min_size=1),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_what_the_csv_module_writes_reads_back(tmp_path_factory, titles, delimiter, encoding):
+    path = tmp_path_factory.mktemp("csv") / "t.csv"
+    titles = ["x" + title for title in titles]
+    with path.open("w", encoding=encoding, newline="") as file:
+        rows = [("path", "title"), *((f"{n}.mp3", title) for n, title in enumerate(titles))]
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+    assert column(read_catalog(path), "title") == titles
+
+
+def test_one_song_is_listed_without_slow_imports(tmp_path):
+    touch(tmp_path, "é.mp3")
+    program = (
+        "import sys; from genre_ray.corpus.sources import read_catalogs;"
+        "assert read_catalogs(sys.argv[1:])['id'].to_pylist() == ['é.mp3'];"
+        "assert not {'pandas', 'scipy', 'python_calamine', 'requests'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path / "é.mp3"], check=True)

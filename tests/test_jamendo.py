@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 import threading
 import time
 from collections import Counter
@@ -9,6 +10,9 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from genre_ray import Cataloguing, GenreRayError, read_catalog, storage
+from genre_ray.corpus import web
+from genre_ray.corpus.locations import check_locations
+from tests.libraries import column
 
 KEY = "client-key-1234"
 
@@ -22,16 +26,28 @@ class Replay(BaseHTTPRequestHandler):
         fault = self.server.faults.pop(0) if self.server.faults else None
         if fault in (429, 503) or query.get("id") == "2":
             return self.send_error(fault or 404)
-        body = b"audio"
+        if path in self.server.broken:
+            return self.send_error(self.server.broken[path])
+        body = self.server.files.get(path, b"audio")
         if not path.startswith("/download") and query.get("client_id") != KEY:
             fault = 5
         if fault or path == "/tracks":
             first = int(query.get("offset", 0))
             results = [] if fault else self.server.records[first : first + int(query["limit"])]
-            headers = {"code": fault or 0, "error_message": f"no {query.get('client_id')}"}
+            code = 0 if fault in (None, "empty") else fault
+            headers = {"code": code, "error_message": f"no {query.get('client_id')}"}
+            if query.get("fullcount") == "true" and self.server.counts:
+                headers["results_fullcount"] = 0 if fault else len(self.server.records)
             body = json.dumps({"headers": headers, "results": results}).encode()
-        self.send_response(200)
+        if self.server.ranges and "Range" in self.headers:
+            start, end = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {start}-{end}/{len(body)}")
+            body = body[start : end + 1]
+        else:
+            self.send_response(200)
         self.end_headers()
+        self.server.sent += len(body)
         return self.wfile.write(body)
 
 
@@ -40,7 +56,8 @@ def api(monkeypatch):
     monkeypatch.setenv("JAMENDO_CLIENT_ID", KEY)
     with ThreadingHTTPServer(("127.0.0.1", 0), Replay) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
-        server.faults, server.requests = [], []
+        server.faults, server.requests, server.files, server.broken = [], [], {}, {}
+        server.counts, server.ranges, server.sent = True, True, 0
         server.records = [
             {
                 "id": str(number),
@@ -74,7 +91,7 @@ def test_paging_outwaits_limits_and_honours_permission(api, said):
     catalog = api.read()
     assert catalog["id"].to_pylist() == [str(number) for number in range(450) if number != 1]
     assert Counter(catalog["genre"].to_pylist()) == {"rock": 224, None: 225}
-    assert said == ["1 tracks may not be downloaded and are left out"]
+    assert said[0] == "1 tracks may not be downloaded and are left out"
 
 
 def test_an_error_inside_http_200_is_an_error_and_hides_the_key(api):
@@ -130,3 +147,82 @@ def test_half_a_dump_is_refused(tmp_path):
     (tmp_path / "dump.xml.gz").write_bytes(gzip.compress(dump([(0, 0, "")] * 50))[:-20])
     with pytest.raises(GenreRayError, match="not a whole Jamendo dump"):
         read_catalog(tmp_path / "dump.xml.gz")
+
+
+@pytest.mark.parametrize("counts", [True, False])
+@pytest.mark.parametrize("faults", [["empty"], [None, None, "empty"], [None, *["empty"] * 3]])
+def test_an_empty_page_is_not_the_end(api, faults, counts):
+    api.faults, api.counts = list(faults), counts
+    assert len(api.read()) == 449
+
+
+@pytest.mark.parametrize("counts", [True, False])
+def test_a_listing_of_whole_pages_ends(api, counts):
+    api.records, api.counts = api.records[:400], counts
+    assert len(api.read()) == 399
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(web, "_LONGEST_WAIT_SECONDS", 0)
+
+
+def test_a_listing_that_stays_short_of_its_count_is_an_error(api, impatient):
+    api.faults = [None, *["empty"] * 20]
+    with pytest.raises(GenreRayError, match="has 450 tracks, but stopped listing at 200"):
+        api.read()
+
+
+def test_the_api_gives_every_family_of_tags(api, said):
+    api.records[0]["musicinfo"]["tags"] |= {"instruments": ["piano"], "vartags": ["sad"]}
+    catalog = api.read(limit=1)
+    assert column(catalog, "tags") == [["rock", "pop", "instrument---piano", "mood/theme---sad"]]
+    check_locations(catalog)
+    assert "1 track not downloaded" in said[-1]
+
+
+def test_ids_that_keep_failing_block_nothing_and_are_tried_again(api, tmp_path, said, impatient):
+    api.broken = {f"/download/{n}/mp32/": 500 for n in (2, 3, 4, 5)} | {"/download/6/mp32/": 502}
+    api.files = {"/download/7/mp32/": b'{"headers": {"code": 6}}'}
+    assert column(api.read(limit=8, fetch=str(tmp_path)), "id") == ["0", "8"]
+    assert any("Left out 6 tracks" in line and "HTTP 500" in line for line in said)
+    api.broken, api.files = {}, {}
+    assert len(api.read(limit=8, fetch=str(tmp_path))) == 8
+
+
+def test_an_outage_stops_a_download(api, tmp_path, impatient):
+    api.broken = {f"/download/{n}/mp32/": 503 for n in range(2, 9)}
+    with pytest.raises(GenreRayError, match="keeps failing"):
+        api.read(limit=8, fetch=str(tmp_path))
+
+
+def fetched(api, tmp_path, song, folder):
+    (tmp_path / "t.csv").write_text(f"id,url\n1,{api.url}/download/{song}.mp3")
+    return column(api.read(tmp_path / "t.csv", fetch=folder), "location")[0]
+
+
+def test_tables_that_share_an_id_keep_their_own_audio(api, tmp_path, place):
+    api.files = {"/download/a.mp3": b"first", "/download/b.mp3": b"second"}
+    for _ in range(2):
+        found = [fetched(api, tmp_path, song, f"{place}/audio") for song in "ab"]
+        assert list(map(storage.read, found)) == [b"first", b"second"]
+    assert found[0] == f"{place}/audio/1.mp3"
+    assert len(api.requests) == 2
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("silent", [True, False])
+def test_a_download_with_no_record_is_kept_for_its_own_url_only(api, tmp_path, ranges, silent):
+    noise = random.Random(0).randbytes
+    songs = {song: noise(1000) + (bytes if silent else noise)(1 << 20) for song in "ab"}
+    api.files = {f"/download/{song}.mp3": content for song, content in songs.items()}
+    api.ranges, old = ranges, tmp_path / "audio" / "1.mp3"
+    storage.write(str(old), songs["a"])
+    written = old.stat().st_mtime_ns
+    assert storage.read(fetched(api, tmp_path, "b", str(old.parent))) == songs["b"]
+    api.sent = 0
+    assert fetched(api, tmp_path, "a", str(old.parent)) == str(old)
+    assert (api.sent < len(songs["a"]) / 2) == (ranges and not silent)
+    api.requests.clear()
+    assert fetched(api, tmp_path, "a", str(old.parent)) == str(old)
+    assert (api.requests, old.stat().st_mtime_ns) == ([], written)

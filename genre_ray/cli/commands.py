@@ -34,6 +34,7 @@ def _run(terminal: Terminal, own: arguments.Run, *settings: Settings) -> None:
 
 def _catalog(terminal: Terminal, own: arguments.Catalog, settings: Cataloguing) -> None:
     from genre_ray.corpus import listing, tables
+    from genre_ray.corpus.locations import check_locations
     from genre_ray.corpus.sources import read_catalog
     from genre_ray.stages.cluster import check_durable
 
@@ -42,6 +43,7 @@ def _catalog(terminal: Terminal, own: arguments.Catalog, settings: Cataloguing) 
     if not own.source.startswith("jamendo:") and out == storage.absolute(own.source):
         raise GenreRayError(f"{own.out} is the input as well: writing it would destroy it")
     catalog = read_catalog(own.source, settings)
+    check_locations(catalog)
     listing.write_listing(catalog, out)
     genres = catalog["genre"].to_pylist()
     terminal.table(["genre", "tracks"], Counter(filter(None, genres)).most_common(30))

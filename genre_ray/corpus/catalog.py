@@ -1,13 +1,16 @@
 """The catalogue: one row a track, whatever it was read from."""
 
 import math
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable
+import struct
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from genre_ray.corpus import columns
+from genre_ray.corpus.spelling import one_spelling as one_spelling
+from genre_ray.corpus.spelling import respelled
 from genre_ray.errors import GenreRayError
 
 Row = dict[str, Any]
@@ -31,39 +34,76 @@ SCHEMA = pa.schema(
 """Every catalogue has these columns. Any others that it has are text."""
 
 
-def collect(rows: Iterable[Row], source: str) -> list[Row]:
-    """Rows with distinct ids. An exact repeat is dropped; a contradiction is refused."""
-    by_id: dict[str, Row] = {}
-    for row in rows:
-        if by_id.setdefault(row["id"], row) != row:
-            raise GenreRayError(f"{source} lists {row['id']!r} twice, with different values")
-        if len(by_id) > MAX_TRACKS:
-            raise GenreRayError(f"{source} has over {MAX_TRACKS:,} tracks: split it into parts")
-    if not by_id:
-        raise GenreRayError(f"{source} has no tracks")
-    return list(by_id.values())
+def from_rows(rows: list[Row], schema: pa.Schema = SCHEMA) -> pa.Table:
+    extra = sorted(set().union(*rows) - set(schema.names))
+    return pa.Table.from_pylist(
+        rows, pa.schema([*schema, *((name, pa.string()) for name in extra)])
+    )
 
 
 def to_table(rows: list[Row], schema: pa.Schema = SCHEMA) -> pa.Table:
     """Rows as a table in which "Rock" and "rock " are one genre; so too artists and albums."""
-    extra = sorted(set().union(*rows) - set(schema.names))
-    table = pa.Table.from_pylist(
-        rows, pa.schema([*schema, *((name, pa.string()) for name in extra)])
-    )
-    for name in ("genre", "artist", "album"):
-        merged = pa.array(one_spelling(table[name].to_pylist()), pa.string())
-        table = table.set_column(table.column_names.index(name), name, merged)
-    return table
+    return merge_spellings(from_rows(rows, schema))[0]
 
 
-def one_spelling(values: list[str | None]) -> list[str | None]:
-    """Replace values that differ only in case, spacing or Unicode form by the commonest."""
-    chosen: dict[str, str] = {}
-    spelling = {}
-    for value, _ in Counter(filter(None, values)).most_common():
-        key = " ".join(unicodedata.normalize("NFC", value).casefold().split())
-        spelling[value] = chosen.setdefault(key, value)
-    return [spelling[value] if value else None for value in values]
+def of_file(name: str, location: str) -> pa.Table:
+    """The catalogue of one file, made from buffers because `pa.array` imports pandas."""
+    fields = {field.name: pa.nulls(1, field.type) for field in SCHEMA}
+    for column, text in {"id": name.encode(), "location": location.encode()}.items():
+        bounds = pa.py_buffer(struct.pack("2i", 0, len(text)))
+        fields[column] = pa.StringArray.from_buffers(1, bounds, pa.py_buffer(text))
+    return pa.table(fields)
+
+
+def conform(table: pa.Table) -> pa.Table:
+    """The columns of `SCHEMA`, then by name those others that are not empty."""
+    present = {name: table[name] for name in sorted(table.column_names)}
+    fields = {
+        field.name: present.pop(field.name, pa.nulls(len(table))).cast(field.type)
+        for field in SCHEMA
+    }
+    extra = {name: column for name, column in present.items() if column.null_count < len(table)}
+    return pa.table(fields | extra)
+
+
+def merge_spellings(table: pa.Table) -> tuple[pa.Table, dict[str, str]]:
+    """One spelling for each genre, tag, artist and album; also the genres and tags replaced."""
+    for name in ("artist", "album"):
+        table = columns.put(table, name, respelled(table[name])[0])
+    genres, replaced = respelled(table["genre"])
+    lists = columns.whole(table["tags"])
+    tags, replaced_tags = respelled(lists.values)
+    if replaced_tags:
+        merged = pa.ListArray.from_arrays(lists.offsets, tags)
+        table = columns.put(table, "tags", columns.blanked(merged, lists.is_null()))
+    return columns.put(table, "genre", genres), replaced_tags | replaced
+
+
+def distinct(table: pa.Table, source: str) -> pa.Table:
+    """Rows with distinct ids. An exact repeat is dropped; a contradiction is refused."""
+    if not len(table):
+        raise GenreRayError(f"{source} has no tracks")
+    if len(table) > MAX_TRACKS:
+        raise too_many(source)
+    ids = columns.whole(table["id"])
+    if len(ids.unique()) == len(ids):
+        return table
+    first = pc.index_in(ids, ids).to_numpy()
+    is_repeat = first != np.arange(len(ids))
+    repeats, originals = table.filter(is_repeat), table.take(first[is_repeat])
+    for name in table.column_names:
+        pairs = zip(originals[name].to_pylist(), repeats[name].to_pylist(), strict=True)
+        for position, (one, other) in enumerate(pairs):
+            if one != other:
+                raise GenreRayError(
+                    f"{source} lists {repeats['id'][position].as_py()!r} twice, with {name}"
+                    f" {one!r} and {other!r}: keep one row, or give each its own id"
+                )
+    return table.filter(~is_repeat)
+
+
+def too_many(source: str) -> GenreRayError:
+    return GenreRayError(f"{source} has over {MAX_TRACKS:,} rows: split it into parts")
 
 
 def seconds(text: str) -> float:

@@ -1,22 +1,23 @@
 """From tags to one label a track, and the first paper's selection of Jamendo tracks."""
 
 import random
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from functools import lru_cache
 
 from genre_ray import progress
-from genre_ray.corpus import tables
+from genre_ray.corpus import listing
 from genre_ray.corpus.catalog import Row
+from genre_ray.corpus.cells import read_cells
+from genre_ray.corpus.grids import LINE, Header, column_key
+from genre_ray.corpus.spelling import one_spelling, spelling_key
+from genre_ray.corpus.tags import family_and_name, sole, split_cells, tag
+from genre_ray.corpus.wording import tally
 from genre_ray.errors import GenreRayError
 
 GenreMap = dict[str, str]
 
 # Only other spellings and plain sub-genres. Hybrids such as "poprock" map to nothing.
 GTZAN: GenreMap = {
-    tag: genre
+    name: genre
     for genre, others in {
         "blues": [],
         "classical": ["classique", "baroque"],
@@ -29,53 +30,49 @@ GTZAN: GenreMap = {
         "reggae": [],
         "rock": ["classicrock", "hardrock", "rocknroll", "rockroll"],
     }.items()
-    for tag in [genre, *others]
+    for name in [genre, *others]
 }
 
-_ID3V1 = """
-    blues classicrock country dance disco funk grunge hiphop jazz metal newage oldies other pop
-    r&b rap reggae rock techno industrial alternative ska deathmetal pranks soundtrack
-    eurotechno ambient triphop vocal jazz+funk fusion trance classical instrumental acid house
-    game soundclip gospel noise alternativerock bass soul punk space meditative instrumentalpop
-    instrumentalrock ethnic gothic darkwave technoindustrial electronic popfolk eurodance dream
-    southernrock comedy cult gangstarap top40 christianrap pop/funk jungle nativeamerican
-    cabaret newwave psychedelic rave showtunes trailer lofi tribal acidpunk acidjazz polka retro
-    musical rock&roll hardrock
-""".split()  # noqa: SIM905
-
+_GENRE_COLUMNS = ("genre", "label", "class", "genres")
 _TIERS = ("album, track and tags agree", "album and track agree", "track genre alone")
 
 
-def id3_name(number: str | None) -> str | None:
-    """The name of an ID3v1 genre. 0 is blues; 255 is the standard's "none"."""
-    if not number or not number.isdecimal() or int(number) == 255:
-        return None
-    return _ID3V1[int(number)] if int(number) < len(_ID3V1) else f"id3-{number}"
-
-
-def sole(genres: Iterable[str | None]) -> str | None:
-    """The one genre among these, or None: the first of several would be arbitrary."""
-    distinct = set(filter(None, genres))
-    return distinct.pop() if len(distinct) == 1 else None
-
-
 def read_genre_map(uri: str) -> GenreMap:
-    mapping: GenreMap = {}
-    for line, row in tables.read_rows(uri, required="tag", aliases={"label": "genre"}):
-        if not row.keys() >= {"tag", "genre"}:
-            raise GenreRayError(f"{uri}, line {line}: it needs both a tag and a genre")
-        if mapping.setdefault(_key(row["tag"]), row["genre"]) != row["genre"]:
-            raise GenreRayError(f"{uri}, line {line}: {row['tag']!r} is mapped to two genres")
-    if not mapping:
+    """By `spelling_key`. A tag whose genre is blank maps to nothing, as one that is absent does."""
+    cells = read_cells(uri, Header(["tag", "tags"], _GENRE_COLUMNS))
+    named = {column_key(name): cells[name] for name in cells.column_names}
+    genres = next((named[name] for name in _GENRE_COLUMNS if name in named), None)
+    if genres is None:
+        raise GenreRayError(f"{uri} has no column named genre: add or correct its header")
+    tags = split_cells(named["tag"] if "tag" in named else named["tags"], commas=False)
+    mapping: dict[str, str | None] = {}
+    for line, names, genre in zip(
+        cells[LINE].to_pylist(), tags.to_pylist(), one_spelling(genres.to_pylist()), strict=True
+    ):
+        if genre and genre.lower() in listing.NO_VALUE:
+            genre = None
+        if not names and genre and not genre.isdecimal():
+            raise GenreRayError(f"{uri}, line {line}: it has a genre but no tag; fill that in")
+        for name in names:
+            is_total = listing.TOTAL.fullmatch(name) and (genre or "0").isdecimal()
+            if not is_total and mapping.setdefault(_key(name), genre) != genre:
+                raise GenreRayError(f"{uri}, line {line}: {name!r} is mapped to two genres")
+    if not any(mapping.values()):
         raise GenreRayError(f"{uri} maps no tag to a genre")
-    return mapping
+    return {key: genre for key, genre in mapping.items() if genre}
 
 
 def apply_genre_map(rows: list[Row], mapping: GenreMap) -> None:
     """Label by the track's own genre where it has one, else by its tags."""
+    unmapped: Counter[str] = Counter()
     for row in rows:
-        names = [row["genre"]] if row.get("genre") else row.get("tags", [])
-        row["genre"] = sole(mapping.get(_key(name)) for name in names)
+        names = [row["genre"]] if row["genre"] else row["tags"] or []
+        genres = [mapping.get(_key(name)) for name in names]
+        row["genre"] = sole(genres)
+        if not any(genres):
+            unmapped.update(names)
+    if unmapped:
+        progress.say(f"Mapped to no genre: {tally(unmapped, 6)}")
 
 
 def select_as_in_paper(rows: list[Row], mapping: GenreMap, *, quota: int, seed: int) -> list[Row]:
@@ -85,7 +82,7 @@ def select_as_in_paper(rows: list[Row], mapping: GenreMap, *, quota: int, seed: 
     random.Random(seed).shuffle(candidates)
     for row in candidates:
         album = mapping.get(_key(row.get("album_genre") or ""))
-        tags = sole(mapping.get(_key(tag)) for tag in row.get("tags", []))
+        tags = sole(mapping.get(_key(name)) for name in row["tags"] or [])
         row["tier"] = "3" if album != row["genre"] else "1" if tags == row["genre"] else "2"
 
     chosen: dict[str, list[Row]] = {genre: [] for genre in sorted(set(mapping.values()))}
@@ -100,6 +97,6 @@ def select_as_in_paper(rows: list[Row], mapping: GenreMap, *, quota: int, seed: 
     return sorted((row for part in chosen.values() for row in part), key=lambda row: row["id"])
 
 
-@lru_cache(maxsize=65536)
-def _key(tag: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", tag).casefold())
+def _key(name: str) -> str:
+    """A map may say `genre---rock` or `rock`."""
+    return spelling_key(tag(*family_and_name(name)))

@@ -11,7 +11,8 @@ from xml.etree import ElementTree
 
 from genre_ray import progress, storage
 from genre_ray.corpus.catalog import Row
-from genre_ray.corpus.genres import id3_name, sole
+from genre_ray.corpus.tags import GENRE, sole, tag
+from genre_ray.corpus.vocabulary import id3_name
 from genre_ray.corpus.web import ATTEMPTS, Client
 from genre_ray.errors import GenreRayError
 
@@ -19,6 +20,7 @@ PREFIX = "jamendo:"
 
 _PAGE_ROWS = 200
 _RATE_LIMITED = 6
+_FAMILIES = {"genres": GENRE, "instruments": "instrument", "vartags": "mood/theme"}
 
 
 def client_id() -> str:
@@ -51,7 +53,7 @@ def _tracks_of(artist: ElementTree.Element, audio_root: str, api_url: str) -> It
                 "url": f"{api_url}/tracks/file?id={number}",
                 "genre": id3_name(track.findtext("id3genre", "").strip()),
                 "album_genre": id3_name(album.findtext("id3genre", "").strip()),
-                "tags": [tag.text for tag in track.iterfind("Tags/tag/idstr") if tag.text],
+                "tags": [name.text for name in track.iterfind("Tags/tag/idstr") if name.text],
                 "artist": artist.findtext("name"),
                 "album": album.findtext("name"),
                 "title": track.findtext("name"),
@@ -69,11 +71,13 @@ def read_api(tags: list[str], client: Client, api_url: str) -> Iterator[Row]:
         "type": "single albumtrack",
         "include": "musicinfo",
         "audiodlformat": "mp32",
+        "fullcount": "true",
     } | ({"fuzzytags": " ".join(tags)} if tags else {})
-    offset = withheld = 0
+    offset = withheld = total = 0
     seen: set[str] = set()
     for page in count(1):
-        reply = _page(client, f"{api_url}/tracks", query | {"offset": str(offset)})
+        reply = _rows_at(client, f"{api_url}/tracks", query, offset, total)
+        total = _total(reply) or total
         # Tracks published while we page shift the rows, so some come twice.
         fresh = [record for record in reply["results"] if record["id"] not in seen]
         seen.update(record["id"] for record in fresh)
@@ -85,10 +89,34 @@ def read_api(tags: list[str], client: Client, api_url: str) -> Iterator[Row]:
         offset += len(reply["results"])
         if page % 25 == 0:
             progress.say(f"Listed {offset:,} tracks")
-        if not fresh or (len(reply["results"]) < _PAGE_ROWS and "next" not in reply["headers"]):
+        is_last = len(reply["results"]) < _PAGE_ROWS and "next" not in reply["headers"]
+        if not fresh or (offset >= total if total else is_last):
             break
+    if total - offset >= _PAGE_ROWS:
+        raise GenreRayError(
+            f"Jamendo has {total:,} tracks, but stopped listing at {offset:,}: run this again later"
+        )
+    if offset < total:
+        progress.say(f"Jamendo counts {total:,} tracks, but listed only {offset:,}")
     if withheld:
         progress.say(f"{withheld} tracks may not be downloaded and are left out")
+
+
+def _rows_at(
+    client: Client, url: str, query: dict[str, str], offset: int, total: int
+) -> dict[str, Any]:
+    """The API now and then answers with no rows, so an empty page is asked for again."""
+    for attempt in range(ATTEMPTS):
+        reply = _page(client, url, query | {"offset": str(offset)})
+        if reply["results"] or 0 < _total(reply) <= offset:
+            break
+        if offset < total:
+            client.back_off(attempt)
+    return reply
+
+
+def _total(reply: dict[str, Any]) -> int:
+    return int(reply["headers"].get("results_fullcount") or 0)
 
 
 def _page(client: Client, url: str, query: dict[str, str]) -> dict[str, Any]:
@@ -109,13 +137,15 @@ def _page(client: Client, url: str, query: dict[str, str]) -> dict[str, Any]:
 
 
 def _api_track(record: dict[str, Any]) -> Row:
-    genres = record.get("musicinfo", {}).get("tags", {}).get("genres", [])
+    found = record.get("musicinfo", {}).get("tags", {})
     return {
         "id": str(record["id"]),
         "location": record["audiodownload"],
         "url": record["audiodownload"],
-        "genre": sole(genres),
-        "tags": genres,
+        "genre": sole(found.get("genres", [])),
+        "tags": [
+            tag(family, name) for key, family in _FAMILIES.items() for name in found.get(key, [])
+        ],
         "artist": record.get("artist_name"),
         "album": record.get("album_name"),
         "title": record.get("name"),

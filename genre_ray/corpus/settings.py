@@ -16,6 +16,11 @@ class Cataloguing(Settings):
     genre_from_tags: bool = Field(
         default=False, description="label by the genre tag, not by folder"
     )
+    label_level: int | None = Field(
+        default=None,
+        ge=0,
+        description="which folder below the source is the label: 1 is the top one, 0 is none",
+    )
     genre_map: str | None = Field(
         default=None,
         description="'gtzan', or a table with columns tag and genre, to turn tags into labels",

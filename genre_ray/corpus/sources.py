@@ -9,25 +9,157 @@ from itertools import islice
 import pyarrow as pa
 
 from genre_ray import progress, storage
-from genre_ray.corpus import catalog, folders, genres, gtzan, listing, tables
-from genre_ray.corpus.audio import read_tags
+from genre_ray.corpus import (
+    catalog,
+    cells,
+    columns,
+    file_kinds,
+    folders,
+    genres,
+    gtzan,
+    listing,
+    playlists,
+    split_lists,
+    summary,
+    tags,
+)
 from genre_ray.corpus.catalog import Row
+from genre_ray.corpus.grids import UnknownSourceError
 from genre_ray.corpus.settings import Cataloguing
-from genre_ray.errors import GenreRayError
+from genre_ray.corpus.wording import some
+from genre_ray.errors import BadTrackError, GenreRayError
 from genre_ray.storage.base import patiently
 
+_XML = (".xml", ".xspf", ".nml", ".xml.gz")
 
-def read_catalog(source: storage.Uri, settings: Cataloguing | None = None) -> pa.Table:
-    """The tracks of an audio file, a folder, a table, a Jamendo dump or `jamendo:TAG,TAG`."""
+
+def read_catalog(
+    source: storage.Uri, settings: Cataloguing | None = None, *, needs_labels: bool = True
+) -> pa.Table:
+    """The tracks of an audio file, a folder, a table, a playlist, or `jamendo:TAG,TAG`.
+
+    Says what it understood. Without `needs_labels`, folders that could be read in several ways
+    give no labels instead of an error.
+    """
     settings = settings or Cataloguing()
     name = os.fspath(source)
-    rows = catalog.collect(islice(_rows(name, settings), settings.limit), name)
-    if settings.tags or settings.genre_from_tags:
+    table = _tracks(name, settings, needs_labels=needs_labels and not settings.genre_from_tags)
+    if len(table) != 1:
+        table = catalog.distinct(table, name).slice(0, settings.limit)
+    if settings.label_level and table["genre"].null_count == len(table):
+        table = _labelled_by_path(table, name, settings.audio_root, settings.label_level)
+    table = _completed(table, name, settings)
+    if len(table) == 1 and not needs_labels:
+        return table  # the steps below would import pandas, which doubles the wait for one song
+    table, respellings = catalog.merge_spellings(table)
+    if needs_labels:
+        summary.say_contents(table, name, respellings)
+    return table
+
+
+def read_catalogs(sources: Sequence[storage.Uri], settings: Cataloguing | None = None) -> pa.Table:
+    """Several sources as one, labelled or not. Each id then starts with its source, as given."""
+    if len(sources) == 1:
+        return read_catalog(sources[0], settings, needs_labels=False)
+    parts, refusals = [], {}
+    for source in map(os.fspath, sources):
+        try:
+            table = read_catalog(source, settings, needs_labels=False)
+        except UnknownSourceError as error:  # `album/*` names the cover too
+            refusals[source] = error
+            continue
+        is_file = table["location"][0].as_py() == storage.absolute(source)
+        ids = [source if is_file else posixpath.join(source, id) for id in table["id"].to_pylist()]
+        parts.append(columns.put(table, "id", pa.array(ids)))
+    if not parts:
+        raise next(iter(refusals.values()), GenreRayError("no source was given"))
+    if refusals:
+        progress.say(f"Passed over, as neither audio nor a list of tracks: {some(refusals)}")
+    table = pa.concat_tables(parts, promote_options="default").combine_chunks()
+    return catalog.merge_spellings(catalog.distinct(table, "the list of sources"))[0]
+
+
+def _tracks(source: str, settings: Cataloguing, *, needs_labels: bool) -> pa.Table:
+    if source.startswith("jamendo:"):
+        from genre_ray.corpus import jamendo, web  # requests is slow to import
+
+        wanted = source.removeprefix(jamendo.PREFIX).replace(",", " ").split()
+        client = web.Client(settings.requests_per_second)
+        return _first(jamendo.read_api(wanted, client, settings.jamendo_url), settings.limit)
+
+    uri = storage.absolute(source)
+    folders.check_name(uri)
+    storage.check_access(uri)
+    root = settings.audio_root and storage.absolute(settings.audio_root)
+    if not storage.is_file(uri):
+        return folders.read_folder(uri, settings.label_level, needs_labels=needs_labels)
+    if uri.lower().endswith(_XML):
+        if not uri.lower().endswith(".gz") and playlists.xml_root(uri) != "JamendoData":
+            found = cells.from_records(uri, playlists.library_tracks(uri))
+            return listing.to_tracks(found, uri, root, settings.limit)
+        from genre_ray.corpus import jamendo
+
+        rows = jamendo.read_dump(uri, root or posixpath.dirname(uri), settings.jamendo_url)
+        return _first(rows, settings.limit)
+    kind = file_kinds.ending(uri)
+    if kind in cells.READABLE:
+        return listing.read_listing(uri, root, settings.limit)
+    if kind in file_kinds.AUDIO or (kind not in file_kinds.NOT_AUDIO and _decodes(uri)):
+        return catalog.of_file(posixpath.basename(uri), uri)
+    try:
+        if kind not in file_kinds.NOT_AUDIO:  # such as `tracks.tab` or `train.lst`
+            return listing.read_listing(uri, root, settings.limit)
+    except UnknownSourceError:
+        pass
+    raise UnknownSourceError(
+        f"{source} is not audio, nor a table or playlist that can be read: unpack it if it is an"
+        " archive, or export CSV or M3U"
+    )
+
+
+def _first(rows: Iterable[Row], limit: int | None) -> pa.Table:
+    return catalog.from_rows(list(islice(rows, limit or catalog.MAX_TRACKS + 1)))
+
+
+def _decodes(uri: str) -> bool:
+    from genre_ray.corpus.audio import Excerpt, decode
+
+    try:
+        patiently(lambda: decode(Excerpt(uri, 0, 1)))
+    except BadTrackError:
+        return False
+    return True
+
+
+def _labelled_by_path(table: pa.Table, source: str, audio_root: str | None, level: int) -> pa.Table:
+    """For a list without labels: folders count from where its paths start."""
+    uri = storage.absolute(source)
+    if not storage.is_file(uri):
+        return table
+    root = storage.join(storage.absolute(audio_root or posixpath.dirname(uri)), "")
+
+    def label(location: str) -> str | None:
+        names = location.removeprefix(root).split("/")[:-1]
+        return names[level - 1] if location.startswith(root) and level <= len(names) else None
+
+    return columns.put(table, "genre", columns.mapped(table["location"], label))
+
+
+def _completed(table: pa.Table, name: str, settings: Cataloguing) -> pa.Table:
+    """After the steps that options ask for. They work on rows, so the default skips them."""
+    reads_tags = settings.tags or settings.genre_from_tags
+    selects = settings.genre_map or settings.select == "paper"
+    if not (
+        reads_tags or selects or settings.gtzan_index or settings.split_lists or settings.fetch
+    ):
+        return table
+    rows = table.to_pylist()
+    if reads_tags:
         _add_file_tags(rows, label=settings.genre_from_tags)
     if settings.gtzan_index:
         gtzan.add_artists(rows, storage.absolute(settings.gtzan_index))
     if settings.split_lists:
-        gtzan.add_split(rows, [storage.absolute(uri) for uri in settings.split_lists])
+        split_lists.add_split(rows, [storage.absolute(uri) for uri in settings.split_lists])
 
     mapping = genres.GTZAN
     if settings.genre_map not in (None, "gtzan"):
@@ -41,71 +173,29 @@ def read_catalog(source: storage.Uri, settings: Cataloguing | None = None) -> pa
         rows = _fetch(rows, storage.absolute(settings.fetch), settings)
     if not rows:
         raise GenreRayError(f"no track of {name} is left after selecting and downloading")
-    return catalog.to_table(rows)
-
-
-def read_catalogs(sources: Sequence[storage.Uri]) -> pa.Table:
-    """Several sources as one. Each row's id then starts with its source, as it was given."""
-    if len(sources) == 1:
-        return read_catalog(sources[0])
-    rows = []
-    for source in [os.fspath(uri) for uri in sources]:
-        for row in _rows(source, Cataloguing()):
-            whole_file = row["location"] == storage.absolute(source)
-            rows.append(row | {"id": source if whole_file else posixpath.join(source, row["id"])})
-    return catalog.to_table(catalog.collect(rows, "the list of sources"))
-
-
-def _rows(source: str, settings: Cataloguing) -> Iterable[Row]:
-    if source.startswith("jamendo:"):
-        from genre_ray.corpus import jamendo, web  # requests is slow to import
-
-        tags = source.removeprefix(jamendo.PREFIX).replace(",", " ").split()
-        client = web.Client(settings.requests_per_second)
-        return jamendo.read_api(tags, client, settings.jamendo_url)
-
-    uri = storage.absolute(source)
-    storage.check_access(uri)
-    root = settings.audio_root and storage.absolute(settings.audio_root)
-    if not storage.is_file(uri):
-        return folders.read_folder(uri)
-    if uri.lower().endswith((".xml", ".xml.gz")):
-        from genre_ray.corpus import jamendo
-
-        return jamendo.read_dump(uri, root or posixpath.dirname(uri), settings.jamendo_url)
-    if tables.suffix(uri) in (".xls", ".xlsx", ".ods"):
-        raise GenreRayError(f"{source} is a spreadsheet: save it as 'CSV UTF-8'")
-    if tables.suffix(uri) in tables.READABLE:
-        rows = listing.read_listing(uri, root)
-        return _prefer_present_copies(list(rows)) if root else rows
-    return [{"id": posixpath.basename(uri), "location": uri}]
-
-
-def _prefer_present_copies(rows: list[Row]) -> list[Row]:
-    """MTG-Jamendo's tables say `241.mp3` where its smaller download has `241.low.mp3`."""
-    smaller = {row["location"]: row["location"].removesuffix(".mp3") + ".low.mp3" for row in rows}
-    present = storage.describe([*smaller, *smaller.values()])
-    for row in rows:
-        if row["location"] not in present and smaller[row["location"]] in present:
-            row["location"] = smaller[row["location"]]
-    return rows
+    return catalog.from_rows(rows)
 
 
 def _add_file_tags(rows: list[Row], *, label: bool) -> None:
+    from genre_ray.corpus.audio import read_tags
+
+    genre_cells = []
     with ThreadPoolExecutor(16) as pool:
         found = pool.map(lambda row: patiently(lambda: read_tags(row["location"])), rows)
-        for done, (row, tags) in enumerate(zip(rows, found, strict=True), start=1):
-            names = listing.split_list(tags.pop("genre", ""))
-            row.update({name: row.get(name) or value for name, value in tags.items()})
-            if label:
-                row.update(genre=genres.sole(names), tags=names)
+        for done, (row, known) in enumerate(zip(rows, found, strict=True), start=1):
+            genre_cells.append(known.pop("genre", None))
+            row.update({name: row.get(name) or value for name, value in known.items()})
             progress.advance("Reading tags", done, len(rows))
+    if label:
+        lists = tags.split_cells(pa.array(genre_cells, pa.string())).to_pylist()
+        for row, names in zip(rows, lists, strict=True):
+            row.update(genre=tags.sole(names), tags=names)
 
 
 def _fetch(rows: list[Row], folder: str, settings: Cataloguing) -> list[Row]:
-    from genre_ray.corpus import jamendo, web
+    from genre_ray.corpus import downloads, jamendo, web
 
     api = settings.jamendo_url + "/"
-    needs_key = any(row.get("url", "").startswith(api) for row in rows)
+    needs_key = any((row.get("url") or "").startswith(api) for row in rows)
     keys = {api: {"client_id": jamendo.client_id()}} if needs_key else {}
-    return web.fetch(rows, folder, web.Client(settings.requests_per_second), keys)
+    return downloads.fetch(rows, folder, web.Client(settings.requests_per_second), keys)

@@ -1,23 +1,32 @@
-"""Polite HTTP, and downloading a catalogue's tracks into the store."""
+"""Polite HTTP."""
 
 import time
-from urllib.parse import quote, urlsplit
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import requests
 
-from genre_ray import __version__, progress, storage
-from genre_ray.corpus import tables
-from genre_ray.corpus.catalog import Row
+from genre_ray import __version__
 from genre_ray.errors import GenreRayError
 
 ATTEMPTS = 7
 MAX_DOWNLOAD_BYTES = 2 << 30
 
 _LONGEST_WAIT_SECONDS = 300
+_ATTEMPTS_AT_500 = 3
 
 
 class RefusedError(GenreRayError):
     """The server will not give this one thing, and asking again will not help."""
+
+
+class UnansweredError(GenreRayError):
+    """The server, or the way to it, keeps failing."""
+
+
+class Reply(NamedTuple):
+    body: bytes
+    file_size: int | None  # if the body is only a range of the file
 
 
 class Client:
@@ -30,62 +39,47 @@ class Client:
         self._session.headers["User-Agent"] = f"genre-ray/{__version__}"
 
     def get(self, url: str, parameters: dict[str, str] | None = None) -> bytes:
-        for attempt in range(ATTEMPTS):
-            time.sleep(max(0, self._next_request - time.monotonic()))
-            self._next_request = time.monotonic() + self._gap
-            asked_wait = "0"
-            try:
-                with self._session.get(url, params=parameters, timeout=30, stream=True) as reply:
-                    if reply.ok:
-                        return _body(reply)
-                    fault, asked_wait = (
-                        f"HTTP {reply.status_code}",
-                        reply.headers.get("Retry-After", ""),
-                    )
-                    if reply.status_code < 500 and reply.status_code not in (408, 429):
-                        raise RefusedError(f"{urlsplit(url).hostname} answered {fault}")
-            except requests.RequestException as error:
-                fault = type(error).__name__
-            self.back_off(attempt, at_least=int(asked_wait) if asked_wait.isdecimal() else 0)
-        raise GenreRayError(
-            f"{urlsplit(url).hostname} keeps failing ({fault}): run this again later"
-        )
+        return self._request(url, parameters, {}, ATTEMPTS).body
+
+    def download(
+        self, url: str, parameters: dict[str, str] | None, span: range | None = None
+    ) -> Reply:
+        """A file, or perhaps only its bytes in `span`. Jamendo answers 500 for an invalid id."""
+        headers = {"Range": f"bytes={span[0]}-{span[-1]}"} if span else {}
+        return self._request(url, parameters, headers, _ATTEMPTS_AT_500)
 
     def back_off(self, attempt: int, *, at_least: float = 0) -> None:
         wait = min(max(at_least, self._gap * 2 ** (attempt + 1)), _LONGEST_WAIT_SECONDS)
         self._next_request = time.monotonic() + wait
 
+    def _request(
+        self, url: str, query: dict[str, str] | None, headers: dict[str, str], attempts_at_500: int
+    ) -> Reply:
+        host = urlsplit(url).hostname
+        for attempt in range(ATTEMPTS):
+            time.sleep(max(0, self._next_request - time.monotonic()))
+            self._next_request = time.monotonic() + self._gap
+            asked_wait = "0"
+            try:
+                with self._session.get(
+                    url, params=query, headers=headers, timeout=30, stream=True
+                ) as reply:
+                    if reply.ok:
+                        return Reply(_body(reply), _file_size(reply))
+                    status, asked_wait = reply.status_code, reply.headers.get("Retry-After", "")
+                    fault = f"HTTP {status}"
+                    is_final = status == 500 and attempt + 1 >= attempts_at_500
+                    if is_final or (status < 500 and status not in (408, 429)):
+                        raise RefusedError(f"{host} answered {fault}")
+            except requests.RequestException as error:
+                fault = type(error).__name__
+            self.back_off(attempt, at_least=int(asked_wait) if asked_wait.isdecimal() else 0)
+        raise UnansweredError(f"{host} keeps failing ({fault}): run this again later")
 
-def fetch(
-    rows: list[Row], folder: str, client: Client, keys: dict[str, dict[str, str]]
-) -> list[Row]:
-    """Download what `folder` lacks, and return the rows whose audio is at hand.
 
-    `keys` gives query parameters for the URLs under a prefix; they are sent and never stored.
-    """
-    storage.check_access(folder)
-    present = {file.uri for file in storage.walk(folder)}
-    kept, refused = [], []
-    for done, row in enumerate(rows, start=1):
-        if url := row.get("url"):
-            # Ids come from outside, so they must not be able to name another folder.
-            name = quote(row["id"], safe="").replace(".", "%2E")
-            row["location"] = storage.join(
-                folder, name + (tables.suffix(urlsplit(url).path) or ".mp3")
-            )
-        try:
-            if url and row["location"] not in present:
-                key = next((key for prefix, key in keys.items() if url.startswith(prefix)), None)
-                storage.write(row["location"], client.get(url, key))
-            kept.append(row)
-        except RefusedError as error:
-            refused.append(f"{row['id']}: {error}")
-        progress.advance("Downloading", done, len(rows))
-    if refused:
-        progress.say(
-            f"{len(refused)} tracks could not be had and are left out, such as {refused[0]}"
-        )
-    return kept
+def _file_size(reply: requests.Response) -> int | None:
+    size = reply.headers.get("Content-Range", "").rpartition("/")[2]
+    return None if reply.status_code != 206 else int(size) if size.isdecimal() else 0
 
 
 def _body(reply: requests.Response) -> bytes:

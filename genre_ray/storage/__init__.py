@@ -7,7 +7,7 @@ from functools import cache
 from typing import BinaryIO
 
 from genre_ray.errors import GenreRayError
-from genre_ray.storage.base import FileInfo, Store, patiently
+from genre_ray.storage.base import FileInfo, OnSkip, Store, patiently
 from genre_ray.storage.local import LocalStore
 
 Uri = str | os.PathLike[str]
@@ -70,9 +70,12 @@ def is_file(uri: str) -> bool:
     return patiently(lambda: _store(uri).is_file(uri))
 
 
-def walk(uri: str) -> Iterator[FileInfo]:
-    """Every file below a folder, hidden ones aside. Nothing, if there is no such folder."""
-    return _store(uri).walk(uri)
+def walk(uri: str, on_skip: OnSkip | None = None) -> Iterator[FileInfo]:
+    """Every file below a folder, hidden ones aside. Nothing, if there is no such folder.
+
+    A sub-folder that cannot be read is an error, unless there is an `on_skip` to tell.
+    """
+    return _store(uri).walk(uri, on_skip)
 
 
 def describe(uris: Iterable[str]) -> dict[str, FileInfo]:

@@ -1,9 +1,10 @@
 """What a store offers, and how its passing faults are outwaited."""
 
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, NamedTuple, Protocol, TypeVar
+from typing import BinaryIO, Literal, NamedTuple, Protocol, TypeVar
 
 from genre_ray.errors import StorageUnavailableError
 
@@ -18,6 +19,17 @@ class FileInfo(NamedTuple):
     version: str  # the ETag, or the modification time
 
 
+OnSkip = Callable[[str, Literal["hidden", "dead link", "unreadable"]], None]
+"""Told of each file or folder that a walk leaves out, and why."""
+
+# Programs hide ".git", "._song.mp3" and drafts; people write "...And More" and ".38 Special".
+_TITLE = re.compile(r"\.(\.|\d|[^\W_]+ )")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") and (name.endswith(".part") or not _TITLE.match(name))
+
+
 class Store(Protocol):
     """Raises FileNotFoundError, PermissionError or StorageUnavailableError."""
 
@@ -27,7 +39,7 @@ class Store(Protocol):
     def delete(self, uri: str) -> None: ...
     def delete_folder(self, uri: str) -> None: ...
     def is_file(self, uri: str) -> bool: ...
-    def walk(self, uri: str) -> Iterator[FileInfo]: ...
+    def walk(self, uri: str, on_skip: OnSkip | None) -> Iterator[FileInfo]: ...
     def describe(self, sorted_uris: list[str]) -> Iterator[FileInfo]: ...
     def check_access(self, uri: str) -> None: ...
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from genre_ray.errors import GenreRayError
-from genre_ray.storage.base import FileInfo
+from genre_ray.storage.base import FileInfo, OnSkip, is_hidden
 
 
 class LocalStore:
@@ -51,18 +51,28 @@ class LocalStore:
     def is_file(self, uri: str) -> bool:
         return os.path.isfile(uri)
 
-    def walk(self, uri: str, ancestors: frozenset[str] = frozenset()) -> Iterator[FileInfo]:
+    def walk(
+        self, uri: str, on_skip: OnSkip | None, ancestors: frozenset[str] = frozenset()
+    ) -> Iterator[FileInfo]:
         real = os.path.realpath(uri)
         if real in ancestors or not os.path.isdir(uri):  # a link may point back up
             return
+        skip = on_skip or (lambda path, reason: None)
         for name in sorted(os.listdir(uri)):
             path = os.path.join(uri, name)
-            if name.startswith("."):
-                continue
-            if os.path.isdir(path):
-                yield from self.walk(path, ancestors | {real})
+            if is_hidden(name):
+                skip(path, "hidden")
+            elif os.path.isdir(path):
+                try:
+                    yield from self.walk(path, on_skip, ancestors | {real})
+                except OSError:
+                    if not on_skip:
+                        raise
+                    on_skip(path, "unreadable")
+            elif found := list(self.describe([path])):
+                yield from found
             else:
-                yield from self.describe([path])
+                skip(path, "dead link" if os.path.islink(path) else "unreadable")
 
     def describe(self, sorted_uris: list[str]) -> Iterator[FileInfo]:
         for uri in sorted_uris:

@@ -15,7 +15,7 @@ from botocore import exceptions
 from botocore.config import Config
 
 from genre_ray.errors import GenreRayError, StorageUnavailableError
-from genre_ray.storage.base import FileInfo, patiently
+from genre_ray.storage.base import FileInfo, OnSkip, is_hidden, patiently
 from genre_ray.storage.ranges import RangeReader
 
 _LOOKUPS_PER_PAGE = 10  # single files that can be asked for in the time of one page
@@ -72,11 +72,17 @@ class S3Store:
     def is_file(self, uri: str) -> bool:
         return self._look_up(uri) is not None
 
-    def walk(self, uri: str) -> Iterator[FileInfo]:
+    def walk(self, uri: str, on_skip: OnSkip | None) -> Iterator[FileInfo]:
         folder = uri.rstrip("/") + "/"
+        told = set()
         for file in chain.from_iterable(self._pages(folder)):
-            if not file.uri.endswith("/") and "/." not in file.uri[len(folder) - 1 :]:
+            names = file.uri.removeprefix(folder).split("/")
+            depth = next((depth for depth, name in enumerate(names, 1) if is_hidden(name)), 0)
+            if not depth and names[-1]:
                 yield file
+            elif depth and on_skip and (hidden := folder + "/".join(names[:depth])) not in told:
+                told.add(hidden)
+                on_skip(hidden, "hidden")
 
     def describe(self, sorted_uris: list[str]) -> Iterator[FileInfo]:
         for _, group in groupby(sorted_uris, lambda uri: _address(uri)["Bucket"]):
