@@ -19,6 +19,7 @@ from unittest import mock
 
 import numpy as np
 import soxr
+from genre_ray.features.extractors import extractor
 from scipy.cluster.hierarchy import DisjointSet
 
 from genre_ray import storage
@@ -26,7 +27,6 @@ from genre_ray.corpus import SAMPLE_RATE, gtzan
 from genre_ray.corpus.audio import load_audio
 from genre_ray.evaluation import copies
 from genre_ray.features import shards
-from genre_ray.features.extractors import extractor
 from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.settings import Extraction
 from genre_ray.features.sketches import generic_levels, sketch

@@ -2,10 +2,11 @@
 
 from functools import cache, partial
 
+from genre_ray.features.extractors import _kymatio_transform, extractor
+
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.corpus.audio import load_audio
 from genre_ray.features import sketches
-from genre_ray.features.extractors import _kymatio_transform, extractor
 from genre_ray.features.scattering import Scattering
 from genre_ray.features.settings import Extraction
 from tests.signals import encode

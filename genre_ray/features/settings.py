@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.errors import GenreRayError
 from genre_ray.features.extractor import EXTRACTORS, Extractor
 from genre_ray.settings import Choice, option_name

@@ -20,7 +20,14 @@ from genre_ray.encoders import saved
 from genre_ray.encoders.objectives import Pretraining
 from genre_ray.errors import GenreRayError
 from genre_ray.features.settings import Extraction
-from genre_ray.features.tracks import TrackRecord, Track, decoded, is_silent, requests_for, transformed
+from genre_ray.features.tracks import (
+    Track,
+    TrackRecord,
+    decoded,
+    is_silent,
+    requests_for,
+    transformed,
+)
 from genre_ray.inference.migrations import from_version_1
 from genre_ray.storage import weights
 from genre_ray.storage.manifests import Format
