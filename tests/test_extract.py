@@ -34,7 +34,7 @@ def test_shards_hold_each_tracks_scattering_and_pandas_reads_them(features, musi
     assert set(own["artist"]) == {"techno 1"}
 
 
-def test_a_rerun_does_only_what_changed(head, folder, place, said):
+def test_a_rerun_does_only_what_changed(folder, place, said):
     source, out = f"{place}/audio", f"{place}/features"
     for file in folder.rglob("*.flac"):
         storage.write(f"{source}/{file.relative_to(folder)}", file.read_bytes())
@@ -45,7 +45,7 @@ def test_a_rerun_does_only_what_changed(head, folder, place, said):
     assert genre_ray.extract(source, out=out).index == first.index
     assert "(0 read in this run)" in said[-2]
 
-    other = (folder / "techno/0-0.flac").read_bytes()
+    other = (folder / "techno/1-1.flac").read_bytes()
     storage.write(f"{source}/ambient/0-0.flac", other)
     storage.write(f"{source}/ambient/new.flac", other)
     storage.delete(f"{source}/ambient/0-1.flac")
@@ -53,7 +53,7 @@ def test_a_rerun_does_only_what_changed(head, folder, place, said):
     assert "48 tracks (2 read in this run)" in said[-2]
     assert "ambient/0-1.flac" not in genre_ray.read_features(out)["id"].to_pylist()
     np.testing.assert_array_equal(
-        frames_of(out, "ambient/0-0.flac"), frames_of(out, "techno/0-0.flac")
+        frames_of(out, "ambient/0-0.flac"), frames_of(out, "techno/1-1.flac")
     )
     assert second.fingerprint != first.fingerprint
     with pytest.raises(GenreRayError, match=r"--duration 30\.0, not 10"):

@@ -89,17 +89,13 @@ def decode(excerpt: Excerpt, opener: Callable[[Excerpt], BinaryIO] = Excerpt.ope
 def _with_sound(file: BinaryIO, excerpt: Excerpt, audio: Audio) -> Audio:
     """`audio`, unless another part of the file has over twice as much sound."""
     rate, length = excerpt.sample_rate, len(audio.waveform)
-    if not length or (share := silence.audible_share(audio.waveform, rate)) >= 0.5:
+    is_whole_file = length < round((excerpt.duration or 0) * rate)
+    if not length or is_whole_file or not silence.is_mostly_silent(audio.waveform, rate):
         return audio
-    try:
-        whole = _decode(file, excerpt._replace(offset=0, duration=None))
-    except BadTrackError:
-        if share:
-            return audio
-        whole = _decode(file, excerpt._replace(offset=0, duration=MAX_SECONDS - 1))
+    whole = _decode(file, excerpt._replace(offset=0, duration=MAX_SECONDS - 1))
     start = silence.most_audible(whole.waveform, rate, length, round(audio.start_seconds * rate))
     waveform = whole.waveform[start : start + length]
-    if silence.audible_share(waveform, rate) <= 2 * share:
+    if silence.audible_share(waveform, rate) <= 2 * silence.audible_share(audio.waveform, rate):
         return audio
     moved = f"moved: mostly silent at {audio.start_seconds:.1f} s, so taken at {start / rate:.1f} s"
     return whole._replace(

@@ -20,7 +20,7 @@ from genre_ray.settings import fingerprint
 from genre_ray.storage.base import FileInfo
 
 REVISION = 2
-"""Of decoding and its outcomes. Raise it when they change, and see `stored.is_current`."""
+"""Of decoding and its outcomes. When they change, raise it and update `stored.is_current`."""
 
 _MIN_SECONDS = 0.1
 _ABSURD = 1e10  # float files are sometimes scaled as integers, which reach 2e9
