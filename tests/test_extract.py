@@ -45,7 +45,7 @@ def test_a_rerun_does_only_what_changed(folder, place, said):
     assert genre_ray.extract(source, out=out).index == first.index
     assert "(0 read in this run)" in said[-2]
 
-    other = (folder / "techno/0-0.flac").read_bytes()
+    other = (folder / "techno/1-1.flac").read_bytes()
     storage.write(f"{source}/ambient/0-0.flac", other)
     storage.write(f"{source}/ambient/new.flac", other)
     storage.delete(f"{source}/ambient/0-1.flac")
@@ -53,7 +53,7 @@ def test_a_rerun_does_only_what_changed(folder, place, said):
     assert "48 tracks (2 read in this run)" in said[-2]
     assert "ambient/0-1.flac" not in genre_ray.read_features(out)["id"].to_pylist()
     np.testing.assert_array_equal(
-        frames_of(out, "ambient/0-0.flac"), frames_of(out, "techno/0-0.flac")
+        frames_of(out, "ambient/0-0.flac"), frames_of(out, "techno/1-1.flac")
     )
     assert second.fingerprint != first.fingerprint
     with pytest.raises(GenreRayError, match=r"--duration 30\.0, not 10"):
