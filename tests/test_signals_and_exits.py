@@ -66,7 +66,7 @@ def test_rays_own_reason_comes_before_the_signal_that_it_raised():
         "[2027-01-04 22:58:01,123 C 7 7] shared_memory.cc:40: mmap failed\x1b\n"
         "Fatal Python error: Aborted\n"
     )
-    assert describe(log) == "genre-ray crashed: mmap failed"
+    assert describe(log) == "Ray ended the command: mmap failed"
 
 
 def test_only_a_closed_output_makes_a_broken_pipe_harmless(tmp_path):

@@ -1,6 +1,5 @@
 """The commands. Each imports its stage only when it runs, so that --help is instant."""
 
-import threading
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -131,13 +130,13 @@ def _inspect(terminal: Terminal, own: arguments.Inspect) -> None:
 
 
 def _head(terminal: Terminal, own: arguments.Head) -> None:
-    from genre_ray.stages.cluster import LOOPBACK_SWITCH, local_head
+    from genre_ray.stages.cluster import LOOPBACK_SWITCH, local_head, watch_head
 
     with local_head(own.port) as address, suppress(KeyboardInterrupt):
         terminal.print("Ray is up until you press Ctrl-C. To use it from another shell:")
         terminal.print(f"export RAY_API_SERVER_ADDRESS=http://127.0.0.1:{own.port}")
         terminal.print(f"export RAY_ADDRESS={address} {LOOPBACK_SWITCH}=0")
-        threading.Event().wait()
+        watch_head()
     terminal.say("Ray has stopped.")
 
 

@@ -8,6 +8,7 @@ with only the standard library.
 import faulthandler
 import os
 import re
+import resource
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -18,11 +19,11 @@ _TAIL_BYTES = 100_000
 _LONGEST_CAUSE = 300
 _SHOW_CURSOR = "\x1b[?25h"  # a progress bar hides it
 # The most telling first.
-_CAUSES = (
-    r"^\[[\d :,-]+ C \d+ \d+\] (?:\S+: )?(.+)",  # Ray's fatal level
-    r"^\s*what\(\): (.+)",  # an uncaught C++ exception
-    r"^Fatal Python error: (.+)",
-)
+_CAUSES = {
+    r"^\[[\d :,-]+ C \d+ \d+\] (?:\S+: )?(.+)": "Ray ended the command",  # its fatal level
+    r"^\s*what\(\): (.+)": "a C++ library ended the command",
+    r"^Fatal Python error: (.+)": "the command crashed",
+}
 
 
 @contextmanager
@@ -41,11 +42,11 @@ def reported(log: str) -> Iterator[None]:
 
 
 def describe(log_text: str) -> str:
-    for pattern in _CAUSES:
+    for pattern, event in _CAUSES.items():
         if found := re.search(pattern, log_text, re.MULTILINE):
             cause = "".join(filter(str.isprintable, found[1].split("*** StackTrace")[0]))
-            return f"genre-ray crashed: {cause.strip()[:_LONGEST_CAUSE]}"
-    return "genre-ray was killed, perhaps for lack of memory, or a library ended it"
+            return f"{event}: {cause.strip()[:_LONGEST_CAUSE]}"
+    return "the command was killed, perhaps for lack of memory, or a library ended it"
 
 
 def _report(log: str) -> None:
@@ -53,7 +54,9 @@ def _report(log: str) -> None:
         file.seek(max(0, os.path.getsize(log) - _TAIL_BYTES))
         text = file.read().decode(errors="replace")
     start = f"{_SHOW_CURSOR}\n" if sys.stderr.isatty() else ""
-    print(f"{start}error: {describe(text)} (log: {log})", file=sys.stderr)
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    hint = f"; `ulimit -v` allows only {limit / 1e9:.1f} GB" * (limit != resource.RLIM_INFINITY)
+    print(f"{start}error: {describe(text)}{hint} (log: {log})", file=sys.stderr)
 
 
 if __name__ == "__main__":

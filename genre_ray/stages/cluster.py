@@ -20,6 +20,7 @@ from genre_ray.stages.startup import LOOPBACK_SWITCH as LOOPBACK_SWITCH
 from genre_ray.stages.startup import environment as environment
 from genre_ray.stages.startup import local_head as local_head
 from genre_ray.stages.startup import own_signal_handlers as own_signal_handlers
+from genre_ray.stages.startup import watch_head as watch_head
 from genre_ray.threads import MOST_THREADS
 
 _scopes: list[ExitStack] = []

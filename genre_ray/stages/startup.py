@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from genre_ray.errors import GenreRayError
 
@@ -79,10 +79,24 @@ def local_head(port: int) -> Iterator[str]:
             write_ray_address(address, folder)
             try:
                 yield address
-            finally:
-                reset_ray_address(folder)
                 with suppress(OSError, RuntimeError):  # the jobs API may have been ended first
                     _stop_jobs()
+            finally:
+                reset_ray_address(folder)
+
+
+def watch_head() -> NoReturn:
+    """Inside `local_head`, wait. A head that has lost a vital process would leave jobs hanging."""
+    from ray._private.worker import global_worker
+
+    node = global_worker.node
+    while True:
+        time.sleep(1)
+        for name, _ in node.dead_processes():
+            if name in ("gcs_server", "raylet", "dashboard"):
+                raise GenreRayError(
+                    f"Ray's {name} has died: start the head again (log: {node.get_logs_dir_path()})"
+                )
 
 
 @contextmanager
@@ -100,9 +114,10 @@ def joined(address: str) -> Iterator[None]:
                 _require_answer(address)
                 _init(address)
         except (ConnectionError, ValueError) as error:
-            raise GenreRayError(
-                f"cannot join a Ray at RAY_ADDRESS={address}: {error.__cause__ or error}"
-            ) from None
+            cause = str(error.__cause__ or error)
+            if cause.startswith("No node info found"):
+                cause = "none of its nodes is on this machine, so use `ray job submit`"
+            raise GenreRayError(f"cannot join a Ray at RAY_ADDRESS={address}: {cause}") from None
         yield
 
 
@@ -145,13 +160,23 @@ def _init(address: str, **options: Any) -> None:
 
 @contextmanager
 def _shutting_down() -> Iterator[None]:
+    import psutil
     import ray
+    from ray._private import worker
 
     try:
         yield
     finally:
+        # Ray ends the processes that it started here. Theirs could linger for a minute.
+        offspring = []
+        for _, process in worker._global_node.live_processes() if worker._global_node else ():
+            with suppress(psutil.Error):
+                offspring += psutil.Process(process.pid).children(recursive=True)
         with own_signal_handlers():
             ray.shutdown(wait_for_processes=True)
+        for process in offspring:
+            with suppress(psutil.Error):
+                process.kill()
 
 
 def _require_answer(address: str) -> None:
