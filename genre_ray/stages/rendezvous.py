@@ -27,7 +27,7 @@ class Rendezvous(TorchConfig):
 
 
 class _Backend(_TorchBackend):
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
         """Runs for each new group of workers: after a restart they may be on other nodes."""
         if len(set(worker_group.execute(_node_id))) > 1:
             super().on_start(worker_group, backend_config)

@@ -168,8 +168,9 @@ def _shutting_down() -> Iterator[None]:
         yield
     finally:
         # Ray ends the processes that it started here. Theirs could linger for a minute.
+        node: Any = worker._global_node
         offspring = []
-        for _, process in worker._global_node.live_processes() if worker._global_node else ():
+        for _, process in node.live_processes() if node else []:
             with suppress(psutil.Error):
                 offspring += psutil.Process(process.pid).children(recursive=True)
         with own_signal_handlers():
