@@ -1,7 +1,6 @@
 """What each command prints of its stage's result. Heavy modules are imported only when needed."""
 
 import json as json_module
-import threading
 from collections import Counter
 from contextlib import suppress
 from typing import Annotated, Any
@@ -147,13 +146,13 @@ def head(
         int, Field(ge=1, le=65535, description="where the jobs API listens, on loopback")
     ] = 8265,
 ) -> None:
-    from genre_ray.execution.cluster import LOOPBACK_SWITCH, local_head
+    from genre_ray.execution.cluster import LOOPBACK_SWITCH, local_head, watch_head
 
     with local_head(port) as address, suppress(KeyboardInterrupt):
         terminal.print("Ray is up until you press Ctrl-C. To use it from another shell:")
         terminal.print(f"export RAY_API_SERVER_ADDRESS=http://127.0.0.1:{port}")
         terminal.print(f"export RAY_ADDRESS={address} {LOOPBACK_SWITCH}=0")
-        threading.Event().wait()
+        watch_head()
     terminal.say("Ray has stopped.")
 
 
