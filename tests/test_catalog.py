@@ -56,6 +56,7 @@ def test_a_table_as_people_save_it_equals_a_clean_one(tmp_path, text):
         ("path,genre\na,b.mp3,rock", "line 2: 3 cells"),
         ('path,genre\na.mp3,"rock\nb.mp3,pop\n', "line 2: check its quotes"),
         ("path;offset\na.mp3;1,234", "decimal or a thousands"),
+        ("path;offset\na.mp3;1,5\nb.mp3;1.290", "line 3: offset is '1.290'"),
         ("path,offset\na.mp3,-4", "offset is '-4'"),
         ("path,genre,Genre\na.mp3,rock,pop", "two columns"),
         ("path\nC:\\music\\a.mp3", "Windows drive"),
@@ -173,7 +174,7 @@ def test_a_genre_map_matches_either_unicode_form_and_may_not_be_empty(tmp_path):
 @pytest.mark.parametrize(
     "same",
     [
-        ["Hip-Hop", "hip hop", "hiphop", "Hip_Hop", "HIP – HOP"],
+        ["Hip-Hop", "hip hop", "hiphop", "Hip_Hop", "HIP – HOP", "hip hop.", "ｈｉｐｈｏｐ"],
         ["R&B", "r & b", "RnB", "R'n'B"],
         ["Drum and Bass", "drum&bass", "Drum 'n' Bass", "drum n bass"],
         ["Top 40", "top40", "top-40"],
@@ -208,13 +209,14 @@ def test_none_is_a_class_or_is_counted(tmp_path, said):
     catalog = catalog_of(tmp_path, "path,vocals,genre\na.mp3,None,None\nb.mp3,Female,pop")
     assert column(catalog, "vocals") == ["None", "Female"]
     assert column(catalog, "genre") == [None, "pop"]
-    assert "genre 'None' × 1" in said[0]
+    assert "genre 'None': 1" in said[0]
 
 
 @pytest.mark.parametrize(
     ("cells", "genres", "tags"),
     [
         (["Zouk, Kompa", "Zouk"], [None, "Zouk"], [["Zouk", "Kompa"], []]),
+        (["a, b", "a, c"], [None, None], [["a", "b"], ["a", "c"]]),
         (["Rock, Pop"], [None], [["Rock", "Pop"]]),
         (["Stage, Screen", "Rock"], ["Stage, Screen", "Rock"], [[], []]),
         (["Folk, World, & Country", "Folk"], ["Folk, World, & Country", "Folk"], [[], []]),

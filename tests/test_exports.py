@@ -65,6 +65,19 @@ def test_magnatagatune_has_tags_artists_and_the_usual_split(tmp_path):
     assert column(catalog, "artist") == ["bach_soloists", None, "x"]
 
 
+@pytest.mark.parametrize(
+    ("rows", "tags"),
+    [
+        ("a.mp3,1,1\nb.mp3,0,1\nTotal,1,2", [["Piano", "Sad"], ["Sad"]]),
+        ("a.mp3,True,\nb.mp3,False,True", [["Piano"], ["Sad"]]),
+        ("a.mp3,1,0\nb.mp3,5,7", [[], []]),
+        ("a.mp3,1,1\nb.mp3,1,1", [[], []]),
+    ],
+)
+def test_columns_of_yes_and_no_are_tags(tmp_path, rows, tags):
+    assert column(catalog_of(tmp_path, "path,Piano,Sad\n" + rows), "tags") == tags
+
+
 @pytest.mark.parametrize("is_given", [True, False])
 def test_kaggles_gtzan_tables_find_their_clips(tmp_path, is_given):
     audio, clips = tmp_path / "genres_original", ["blues/blues.00000.wav", "rock/rock.00000.wav"]
@@ -140,6 +153,8 @@ def test_split_lists_tell_albums_apart(tmp_path):
         ("a.m3u", "/Users/me/Music/rock/a b.mp3\n/Users/me/Music/pop/e\u0301.mp3"),
         ("a.pls", "[playlist]\nFile1=rock/a b.mp3\nTitle1=One\nFile2=pop/é.mp3\nVersion=2"),
         ("a.txt", "# mine\n./rock/a b.mp3\n\n./pop/é.mp3\n./cover.jpg\n"),
+        ("ls.txt", "rock/a b.mp3\naudio\npop/é.mp3"),
+        ("a.csv", "folder,file\nrock,a b.mp3\npop,é.mp3"),
         ("a.lst", '"HERE/rock/a b.mp3"\n"HERE/pop/é.mp3"\n'),
         ("a.csv", "Location\nfile://HERE/rock/a%20b.mp3\nfile://localhostHERE/pop/%C3%A9.mp3"),
         ("a.csv", "Location\nfile:///C:/Music/rock/a%20b.mp3\nfile:HERE/pop/%C3%A9.mp3"),
@@ -178,7 +193,8 @@ ITUNES = "Name\tArtist\tGenre\tLocation\r" + TITLE + "\tA\tRock\t{}\rStreamed\tB
         ("a.txt", ITUNES.format("Macintosh HD/Users/me/rock/a b.mp3")),
         (
             "mp3tag.csv",
-            f"Title;Artist;Genre;Length;Path;Filename;\r\n{TITLE};A;Rock;214;D:\\Music\\rock\\;a b.mp3;"
+            "Title;Artist;Genre;Length;Path;Filename;\r\n"
+            f"{TITLE};A;Rock;214;D:\\Music\\rock\\;a b.mp3;"
             "\r\nbuild on 01.02.2024 with Mp3tag v3 - the universal Tag editor",
         ),
     ],

@@ -33,6 +33,7 @@ LAYOUTS = {
     "uneven wrappers": "train/wav/x/a=x@train train/wav/y/b=y@train val/x/c=x@validation",
     "split below genre": "pop/train/a=pop@train pop/test/b=pop@test rock/train/c=rock@train",
     "beside a split": "train/x/a=x@train test/y/b=y@test extra/c",
+    "more beside a split": "train/a=@train test/b=@test extra/c misc/d other_stuff/e",
     "songs to try": "genres/x/a=x genres/y/b=y test/c=@test",
     "deep": "train/rock/A/One/a=rock@train train/pop/B/Two/b=pop@train test/pop/C/3/c=pop@test",
     "the band Train": "rock/Train/a=rock pop/Abba/b=pop pop/Dev/c=pop pop/E/e=pop",
@@ -105,7 +106,7 @@ def test_what_was_understood_is_said(place, said):
     assert said == [
         f"Passed over in {place}: 2 hidden (._intro.mp3, .cache); "
         "2 not audio (all.m3u, folk/notes.v2)",
-        f"{place}: 7 tracks, 2 classes (Hip-Hop 5, folk 1), 1 unlabelled",
+        f"{place}: 7 tracks, 2 classes (Hip-Hop: 5, folk: 1), 1 unlabelled",
         "  Joined spellings: 'Hip-Hop' (also 'Hip_Hop', 'hip hop', 'hiphop')",
     ]
 

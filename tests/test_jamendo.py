@@ -168,8 +168,8 @@ def impatient(monkeypatch):
 
 
 def test_a_listing_that_stays_short_of_its_count_is_an_error(api, impatient):
-    api.faults = [None, *["empty"] * 20]
-    with pytest.raises(GenreRayError, match="has 450 tracks, but stopped listing at 200"):
+    api.faults = [None, None, *["empty"] * 20]
+    with pytest.raises(GenreRayError, match="has 450 tracks, but stopped listing at 400"):
         api.read()
 
 

@@ -141,7 +141,7 @@ def _read_workbook(uri: str, header: Header) -> pa.Table | None:
             if is_visible and about.typ == calamine.SheetTypeEnum.WorkSheet:
                 merges = tables.suffix(uri) != ".ods"
                 sheet = book.get_sheet_by_name(about.name, load_merged_cells=merges)
-                rows = sheet.to_python(skip_empty_area=False)
+                rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                 for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else []:
                     for row in rows[top + 1 : bottom + 1]:  # one genre beside several tracks
                         row[left : left + 1] = rows[top][left : left + 1]
@@ -163,7 +163,8 @@ def _read_workbook(uri: str, header: Header) -> pa.Table | None:
 
 
 def _read_sheet(place: str, values: list[list[Any]], header: Header) -> pa.Table | None:
-    rows = [list(map(_as_cell, row)) for row in values]
+    # An error cell, such as #REF!, has its text in `value`.
+    rows = [[_as_cell(getattr(cell, "value", cell)) for cell in row] for row in values]
     if (position := header.find(rows)) is None:
         return None
     names, start = grids.column_names(rows, position)

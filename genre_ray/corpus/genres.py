@@ -7,7 +7,7 @@ from genre_ray import progress
 from genre_ray.corpus import listing
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.cells import read_cells
-from genre_ray.corpus.grids import LINE, Header, column_key
+from genre_ray.corpus.grids import LINE, TOTAL, Header, column_key
 from genre_ray.corpus.spelling import one_spelling, spelling_key
 from genre_ray.corpus.tags import family_and_name, sole, split_cells, tag
 from genre_ray.corpus.wording import tally
@@ -54,7 +54,7 @@ def read_genre_map(uri: str) -> GenreMap:
         if not names and genre and not genre.isdecimal():
             raise GenreRayError(f"{uri}, line {line}: it has a genre but no tag; fill that in")
         for name in names:
-            is_total = listing.TOTAL.fullmatch(name) and (genre or "0").isdecimal()
+            is_total = TOTAL.fullmatch(name) and (genre or "0").isdecimal()
             if not is_total and mapping.setdefault(_key(name), genre) != genre:
                 raise GenreRayError(f"{uri}, line {line}: {name!r} is mapped to two genres")
     if not any(mapping.values()):
@@ -72,7 +72,7 @@ def apply_genre_map(rows: list[Row], mapping: GenreMap) -> None:
         if not any(genres):
             unmapped.update(names)
     if unmapped:
-        progress.say(f"Mapped to no genre: {tally(unmapped, 6)}")
+        progress.say(f"Mapped to no genre ({tally(unmapped, 6)})")
 
 
 def select_as_in_paper(rows: list[Row], mapping: GenreMap, *, quota: int, seed: int) -> list[Row]:

@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genre_ray.corpus import columns, tables
+from genre_ray.corpus import columns, file_kinds, tables
 from genre_ray.errors import GenreRayError
 
 LINE = " line"
 """The column of line numbers. No header can have this name, since headers are stripped."""
 
 HEADER_SEARCH_ROWS = 50
+TOTAL = re.compile(r"(grand |sub-?)?totals?\b.*|sum|summe|gesamt|count", re.IGNORECASE)
 
 
 class UnknownSourceError(GenreRayError):
@@ -32,7 +33,12 @@ class Header(NamedTuple):
         return len(keys & {*self.required, *self.known}) if keys & set(self.required) else 0
 
     def find(self, rows: Sequence[Sequence[str]]) -> int | None:
-        scores = [self.score(cells) for cells in rows[:HEADER_SEARCH_ROWS]]
+        """The best of the rows that come before any track."""
+        scores = []
+        for cells in rows[:HEADER_SEARCH_ROWS]:
+            if any(file_kinds.ending(cell.strip()) in file_kinds.AUDIO for cell in cells):
+                break
+            scores.append(self.score(cells))
         return scores.index(max(scores)) if any(scores) else None
 
     def not_in(self, uri: str) -> UnknownSourceError:

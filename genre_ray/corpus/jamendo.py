@@ -92,7 +92,8 @@ def read_api(tags: list[str], client: Client, api_url: str) -> Iterator[Row]:
         is_last = len(reply["results"]) < _PAGE_ROWS and "next" not in reply["headers"]
         if not fresh or (offset >= total if total else is_last):
             break
-    if total - offset >= _PAGE_ROWS:
+    # Only a short last page shows that the count was a little high.
+    if total - offset >= (_PAGE_ROWS if offset % _PAGE_ROWS else 1):
         raise GenreRayError(
             f"Jamendo has {total:,} tracks, but stopped listing at {offset:,}: run this again later"
         )

@@ -4,6 +4,7 @@ Folders named for splits fill the split, and folders that only hold files (`audi
 nothing. Of the others, the label is the first level that has more than one name.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -94,31 +95,40 @@ def _roles(folders: list[Path], label_level: int | None) -> tuple[dict[Path, str
     by_depth: dict[int, set[str]] = defaultdict(set)
     for parent, names in children.items():
         by_depth[len(parent)] |= names
-    is_split_depth = {depth: _is_split(names) for depth, names in by_depth.items()}
-    fork = min((depth for depth, names in by_depth.items() if len(names) > 1), default=0)
+    fork = min((depth for depth, names in by_depth.items() if len(names) > 1), default=math.inf)
+    split_depths = {depth for depth, names in by_depth.items() if not _parts_and_others(names)[1]}
 
-    parts, meaningless = {}, set()
+    parts: dict[Path, str] = {}
+    meaningless: set[Path] = set()
     for parent, names in children.items():
         if len(parent) + 1 == label_level:
             continue
-        named = parts_named(names)
-        if _is_split(names) and (is_split_depth[len(parent)] or len(named) > 1):
-            dropped = {name for name in names if not is_genre(name)}
+        named, others = _parts_and_others(names)
+        kinds = set(named.values())
+        if len(parent) <= fork:
+            is_split = kinds >= {"train", "test"} or len(others) <= len(kinds) - 1
+        else:
+            is_split = not others and (len(kinds) > 1 or len(parent) in split_depths)
+        if named and is_split:
+            dropped = {name for name in names if name in named or _is_beside_split(name)}
         else:  # songs to try a model on are often kept beside the classes
             is_top = len(parent) == fork
             named = {name: "test" for name in named if is_top and "test" in name.lower()}
-            others = names - named.keys()
-            dropped = names if all(map(_CONTAINER.fullmatch, others)) else set(named)
+            are_containers = all(map(_CONTAINER.fullmatch, others))
+            dropped = {*named, *(others if are_containers else ())}
         parts |= {(*parent, name): part for name, part in named.items()}
         meaningless |= {(*parent, name) for name in dropped}
     return parts, meaningless
 
 
-def _is_split(names: set[str]) -> bool:
+def _parts_and_others(names: set[str]) -> tuple[dict[str, str], set[str]]:
     named = parts_named(names)
-    others = [name for name in names - named.keys() if not _UNLABELLED.fullmatch(name)]
-    several = len(set(named.values())) > 1
-    return bool(named) and len(others) <= (len(named) if several else 0)
+    return named, {name for name in names - named.keys() if not _UNLABELLED.fullmatch(name)}
+
+
+def _is_beside_split(name: str) -> bool:
+    """`extra` beside `train` and `test` is one more part, not a class."""
+    return not (is_genre(name) or _UNLABELLED.fullmatch(name))
 
 
 def _is_sharded(level: _Level, files: dict[Path, list[str]]) -> bool:

@@ -10,13 +10,12 @@ import pyarrow.compute as pc
 from genre_ray import progress
 from genre_ray.corpus import catalog, columns, file_kinds, locations, published, tables, tags
 from genre_ray.corpus.cells import read_cells
-from genre_ray.corpus.grids import LINE, Header
+from genre_ray.corpus.grids import LINE, TOTAL, Header
 from genre_ray.corpus.split_names import SPLIT_NAMES, parts_named
 from genre_ray.corpus.wording import counted, some, tally
 from genre_ray.errors import GenreRayError
 
 NO_VALUE = frozenset({"n/a", "#n/a", "-", "?", "na", "nan", "null", "none"})
-TOTAL = re.compile(r"(grand |sub-?)?totals?\b.*|sum|summe|gesamt|count", re.IGNORECASE)
 
 _LOCATION_NAMES = """location path file file_path filepath filename file_name uri audio audio_path
     audio_file audio_filepath audio_filename full_path track_path mp3_path wav_path fname url
@@ -45,7 +44,9 @@ def read_listing(uri: str, audio_root: str | None = None, limit: int | None = No
 
 def read_paths(uri: str) -> list[str]:
     """A table's paths, as it gives them."""
-    cells = _renamed(published.recast(read_cells(uri, HEADER), uri, None), uri)
+    cells = _renamed(
+        published.recast(read_cells(uri, HEADER), uri, None), uri, posixpath.dirname(uri)
+    )
     return locations.as_paths(columns.get(cells, "location")).drop_null().to_pylist()
 
 
@@ -61,7 +62,7 @@ def write_listing(catalog: pa.Table, uri: str) -> None:
 def to_tracks(cells: pa.Table, uri: str, audio_root: str | None, limit: int | None) -> pa.Table:
     root = audio_root or posixpath.dirname(uri)
     is_ours = set(cells.column_names) >= set(catalog.SCHEMA.names)
-    cells = _renamed(published.recast(cells, uri, audio_root), uri)
+    cells = _renamed(published.recast(cells, uri, audio_root), uri, root)
     for name in ("location", "genre"):  # two stray quotes make one cell of the rows between them
         row = columns.first_true(pc.match_substring(columns.get(cells, name), "\n"))
         if row is not None:
@@ -86,7 +87,7 @@ def _fault(uri: str, cells: pa.Table, row: int, problem: str) -> GenreRayError:
     return GenreRayError(f"{uri}, line {cells[LINE][row]}: {problem}")
 
 
-def _renamed(cells: pa.Table, uri: str) -> pa.Table:
+def _renamed(cells: pa.Table, uri: str, root: str) -> pa.Table:
     """An alias stands for its column unless the table has that column too."""
     names = cells.column_names
     offered = [name for name in _LOCATION_NAMES if name in names]
@@ -98,7 +99,7 @@ def _renamed(cells: pa.Table, uri: str) -> pa.Table:
     )
     chosen = next(with_audio, offered[0])
     for name in _FOLDER_NAMES:
-        if name in names and name != chosen and _holds_folders(cells, name, chosen):
+        if name in names and name != chosen and _holds_folders(cells[name], cells[chosen], root):
             folders = pc.utf8_rtrim(cells[name], "/\\")
             paths = pc.coalesce(columns.joined(folders, "/", cells[chosen]), cells[chosen])
             cells = columns.put(cells, chosen, paths).drop_columns(name)
@@ -112,11 +113,13 @@ def _renamed(cells: pa.Table, uri: str) -> pa.Table:
     return cells.rename_columns(renaming)
 
 
-def _holds_folders(cells: pa.Table, name: str, files: str) -> bool:
-    """Mp3tag's `Path` goes before its `Filename`."""
-    sample = columns.spread(cells[files], 200)
-    is_bare = not pc.match_substring_regex(sample, r"[/\\]").true_count
-    return is_bare and not file_kinds.mostly_audio(cells[name])
+def _holds_folders(column: columns.Column, files: columns.Column, root: str) -> bool:
+    """As Mp3tag's `Path` does, for the bare names in its `Filename`."""
+    names = columns.spread(files, 16)
+    if file_kinds.mostly_audio(column) or pc.match_substring_regex(names, r"[/\\]").true_count:
+        return False
+    has_slashes = pc.match_substring_regex(columns.spread(column, 16), r"[/\\]").true_count
+    return bool(has_slashes or locations.exist(locations.resolve(names, root)).false_count)
 
 
 def _with_files(cells: pa.Table, uri: str, root: str) -> pa.Table:
@@ -146,12 +149,10 @@ def _without_placeholders(cells: pa.Table, uri: str, is_ours: bool) -> pa.Table:
     for name in ("genre", "tags", "artist", "album", "offset", "duration", "split"):
         if name in cells.column_names:
             is_empty = pc.is_in(pc.utf8_lower(cells[name]), words)
-            emptied.update(
-                f"{name} {word!r} ×" for word in cells[name].filter(is_empty).to_pylist()
-            )
+            emptied.update(f"{name} {word!r}" for word in cells[name].filter(is_empty).to_pylist())
             cells = columns.put(cells, name, columns.blanked(cells[name], is_empty))
     if emptied:
-        progress.say(f"Read as empty in {uri}: {tally(emptied, 6)}")
+        progress.say(f"Read as empty in {uri} ({tally(emptied, 6)})")
     return cells
 
 
@@ -178,12 +179,17 @@ def _seconds(cells: pa.Table, name: str, uri: str) -> pa.Array:
             row = pc.index(texts, text).as_py()
             raise _fault(uri, cells, row, f"{name} is {text!r}: {error}") from None
 
+    has_comma = pc.match_substring_regex(texts, r",\d\d?$").true_count
+    row = columns.first_true(pc.match_substring_regex(texts, r"^[1-9]\d{0,2}\.\d{3}$"))
+    if has_comma and row is not None:
+        problem = "beside decimal commas, its point could be a thousands mark; write it without"
+        raise _fault(uri, cells, row, f"{name} is {texts[row].as_py()!r}: {problem}")
     is_plain = pc.match_substring_regex(texts, r"^[0-9]{1,9}(\.[0-9]+)?$")
     return columns.amended(texts, pc.invert(is_plain), as_plain).cast(pa.float64())
 
 
 def _with_labels(tracks: pa.Table, is_ours: bool) -> pa.Table:
-    """One genre or none, and as tags the `tags` cell, or else several genres."""
+    """One genre or none, and as tags the `tags` cell, after the genres if there are several."""
     commas = False if is_ours else None
     genre_cells, tag_cells = columns.get(tracks, "genre"), columns.get(tracks, "tags")
     # Each distinct pair of cells is worked out once.
@@ -199,7 +205,7 @@ def _with_labels(tracks: pa.Table, is_ours: bool) -> pa.Table:
         marked = tags.genres_among(tag for tag in listed if tags.FAMILY_MARK in tag)
         genres.append(tags.sole(named or marked))
         listed = [tags.tag(*tags.family_and_name(tag)) for tag in listed]
-        lists.append(listed if tags.genres_among(listed) or len(named) < 2 else named + listed)
+        lists.append(list(dict.fromkeys(named + listed)) if len(named) > 1 else listed)
     tracks = columns.put(tracks, "genre", pa.array(genres, pa.string()).take(encoded.indices))
     return columns.put(tracks, "tags", pa.array(lists, pa.list_(pa.string())).take(encoded.indices))
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from genre_ray import progress, storage
 from genre_ray.corpus import SAMPLE_RATE, columns, file_kinds, locations, tables, tags
 from genre_ray.corpus.cells import read_cells
-from genre_ray.corpus.grids import LINE, Header, column_key
+from genre_ray.corpus.grids import LINE, TOTAL, Header, column_key
 from genre_ray.errors import GenreRayError
 
 FMA_HEADER = ("genre_top", "track_genre_top")  # it has no paths, and a header of two levels
@@ -30,6 +30,8 @@ _MAGNATAGATUNE_NAME = r"/(?P<artist>[^-/]+)-(?P<album>[^/]+?)-\d+-(?P<title>[^/]
 _MAGNATAGATUNE_SPLIT = (
     dict.fromkeys("0123456789ab", "train") | {"c": "validation"} | dict.fromkeys("def", "test")
 )
+_YES, _NO = ("1", "1.0", "True", "true", "TRUE"), ("0", "0.0", "False", "false", "FALSE")
+_NO_FLAGS = ("id", "clip_id", "track_id", "offset", "start", "duration", "fold")
 _KAGGLE_SEGMENT = r"^(?P<clip>[a-z]+\.\d{5})\.(?P<number>\d)\.wav$"
 _KAGGLE_SEGMENT_SAMPLES = 66_149
 
@@ -41,7 +43,7 @@ def recast(cells: pa.Table, uri: str, audio_root: str | None) -> pa.Table:
     if spelled.keys() >= {"track_id", "track_genre_top"}:
         return _fma(cells, posixpath.dirname(uri), audio_root)
     if spelled.keys().isdisjoint({"tags", "genre", "genres", "label", "class"}):
-        cells = _with_flags_as_tags(cells, spelled, drop="mp3_path" in spelled)
+        cells = _with_flags_as_tags(cells, spelled)
     if spelled.keys() >= {"clip_id", "mp3_path"}:
         return _magnatagatune(cells)
     if spelled.keys() >= {"filename", "length", "label"} and "offset" not in spelled:
@@ -103,29 +105,27 @@ def _fma_tags(cells: pa.Table, genres_uri: str) -> pa.Array:
     return pa.array([tables.as_text(names) or None for names in lists], pa.string())
 
 
-def _with_flags_as_tags(cells: pa.Table, spelled: dict[str, str], *, drop: bool) -> pa.Table:
+def _with_flags_as_tags(cells: pa.Table, spelled: dict[str, str]) -> pa.Table:
     """Where several columns hold only 0 and 1, a track's tags are those in which it has 1."""
-    # A last row may hold totals, so it is not evidence.
-    flags = [
-        key
-        for key in spelled
-        if key not in ("id", "clip_id", "track_id", "offset", "start", "duration", "fold")
-        and _holds_flags(cells[key].slice(0, max(1, len(cells) - 1)))
-    ]
+    last_row = [cell for row in cells[-1:].to_pylist() for cell in row.values()]
+    rows = cells[:-1] if any(TOTAL.fullmatch(str(cell)) for cell in last_row) else cells
+    flags = [key for key in spelled if key not in _NO_FLAGS and _holds_flags(rows[key])]
     if len(flags) < 2:
         return cells
-    is_set = np.stack([pc.equal(cells[key], "1").fill_null(False).to_numpy() for key in flags], 1)
+    is_set = np.stack([pc.is_in(cells[key], pa.array(_YES)).to_numpy() for key in flags], axis=1)
+    if is_set.all():  # such as `disc` and `channels`
+        return cells
     names = pa.array([spelled[key] for key in flags]).take(is_set.nonzero()[1])
     lists = pa.ListArray.from_arrays(np.r_[0, is_set.sum(axis=1).cumsum()], names)
-    cells = cells.drop_columns(flags if drop else [])
+    cells = cells.drop_columns(flags if "mp3_path" in spelled else [])  # MagnaTagATune has 188
     return cells.append_column("tags", pc.binary_join(lists, tables.LIST_SEPARATOR))
 
 
 def _holds_flags(column: pa.ChunkedArray) -> bool:
     def fits(values: pa.ChunkedArray) -> bool:
-        return set(values.drop_null().unique().to_pylist()) <= {"0", "1"}
+        return set(values.drop_null().unique().to_pylist()) <= {*_YES, *_NO}
 
-    return column.null_count < len(column) and fits(column.slice(0, 100)) and fits(column)
+    return column.null_count < len(column) and fits(column[:100]) and fits(column)
 
 
 def _magnatagatune(cells: pa.Table) -> pa.Table:

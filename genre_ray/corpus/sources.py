@@ -27,7 +27,7 @@ from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.grids import UnknownSourceError
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.corpus.wording import some
-from genre_ray.errors import BadTrackError, GenreRayError
+from genre_ray.errors import GenreRayError, StorageUnavailableError
 from genre_ray.storage.base import patiently
 
 _XML = (".xml", ".xspf", ".nml", ".xml.gz")
@@ -62,7 +62,7 @@ def read_catalogs(sources: Sequence[storage.Uri], settings: Cataloguing | None =
     if len(sources) == 1:
         return read_catalog(sources[0], settings, needs_labels=False)
     parts, refusals = [], {}
-    for source in map(os.fspath, sources):
+    for source in [os.fspath(uri) for uri in sources]:
         try:
             table = read_catalog(source, settings, needs_labels=False)
         except UnknownSourceError as error:  # `album/*` names the cover too
@@ -122,11 +122,13 @@ def _first(rows: Iterable[Row], limit: int | None) -> pa.Table:
 
 
 def _decodes(uri: str) -> bool:
-    from genre_ray.corpus.audio import Excerpt, decode
+    from genre_ray.corpus.audio import load_audio
 
     try:
-        patiently(lambda: decode(Excerpt(uri, 0, 1)))
-    except BadTrackError:
+        load_audio(uri, duration=1)
+    except StorageUnavailableError:
+        raise
+    except GenreRayError:
         return False
     return True
 

@@ -14,14 +14,14 @@ _LETTER = r"[^\W\d_]"
 _AND = re.compile(r"(?<=\w)( ?& ?|[ _-]and[ _-]| ?['’]n['’] ?)(?=\w)")
 # Only marks inside a word or phrase go, so C#, A-, -1 and 1.5 keep theirs.
 _JOINT = re.compile(
-    rf"(?<={_LETTER})([ _\-‐–./+'’]+(?={_LETTER})|[ _-](?=\d))|(?<=\d)[ _'’-](?={_LETTER})"
+    rf"(?<={_LETTER})([ _\-‐–./+'’]+(?={_LETTER})|[ _-](?=\d)|\.$)|(?<=\d)[ _'’-](?={_LETTER})"
 )
 
 
 @lru_cache(maxsize=65536)
 def spelling_key(label: str) -> str:
     """Equal for "Hip-Hop", "hip hop" and "hiphop", and for "R&B" and "RnB"."""
-    text = " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     return _JOINT.sub("", _AND.sub("n", text))
 
 

@@ -24,8 +24,8 @@ def say_contents(catalog: pa.Table, source: str, respellings: dict[str, str]) ->
 
     split = columns.get(catalog, "split")
     if splits := _counts(split):
-        rest = f"; {split.null_count:,} in none" if split.null_count else ""
-        progress.say(f"  Split: {tally(splits, 6)}{rest}")
+        rest = f", in none: {split.null_count:,}" if split.null_count else ""
+        progress.say(f"  Split ({tally(splits, 6)}{rest})")
     others = defaultdict(list)
     for old, new in respellings.items():
         others[new].append(repr(old))

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from genre_ray import storage
@@ -45,13 +46,21 @@ def write_table(table: pa.Table, uri: str) -> None:
         writer = csv.writer(text, delimiter="\t" if suffix(uri) == ".tsv" else ",")
         writer.writerow(map(_inert, table.column_names))
         for batch in table.to_batches(4096):
-            writer.writerows(map(_inert, row.values()) for row in batch.to_pylist())
+            writer.writerows(zip(*map(_inert_column, batch.columns), strict=True))
         storage.write(uri, text.getvalue().encode())
 
 
 def json_lines(table: pa.Table) -> Iterator[str]:
     for batch in table.to_batches(4096):
         yield from (json.dumps(row, ensure_ascii=False) + "\n" for row in batch.to_pylist())
+
+
+def _inert_column(column: pa.Array) -> list[Any]:
+    is_safe = column.null_count == len(column) or (
+        column.type == pa.string()
+        and not pc.match_substring_regex(column, "^" + FORMULA.pattern).true_count
+    )
+    return column.to_pylist() if is_safe else list(map(_inert, column.to_pylist()))
 
 
 def _inert(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from genre_ray.corpus.vocabulary import is_genre
 GENRE = "genre"
 FAMILY_MARK = "---"
 
-_SEPARATOR = re.compile(r"[;|\0␀]|\\\\|\\␀")  # the last ones are Mp3tag's and beets's
+_SEPARATOR = re.compile(r"[;|\0]|\\\\|\\?␀")  # the last ones are Mp3tag's and beets's
 
 
 def tag(family: str, name: str) -> str:
@@ -40,17 +41,17 @@ def sole(genres: Iterable[str | None]) -> str | None:
 def split_cells(cells: columns.Column, *, commas: bool | None = None) -> pa.Array:
     """Each cell's labels, as a list. `commas` says if commas separate them; None finds out.
 
-    They do if a cell has a part that is a whole label elsewhere, or only parts that are known
-    genres. "Folk, World, & Country" is one label even so.
+    They do if a part comes in several labels, or if all of a label's parts are known genres.
+    "Folk, World, & Country" is one label even so.
     """
     if commas is None:
-        labels = {
-            label for cell in cells.drop_null().unique().to_pylist() for label in _split(cell)
-        }
-        whole = set(map(spelling_key, labels))
+        unique = cells.drop_null().unique().to_pylist()
+        labels = {spelling_key(label): label for cell in unique for label in _split(cell)}
+        parted = list(map(_between_commas, labels.values()))
+        uses = Counter(spelling_key(part) for parts in parted for part in parts)
         commas = any(
-            any(spelling_key(part) in whole for part in parts) or all(map(is_genre, parts))
-            for parts in map(_between_commas, labels)
+            any(uses[spelling_key(part)] > 1 for part in parts) or all(map(is_genre, parts))
+            for parts in parted
             if len(parts) > 1
         )
 

@@ -20,7 +20,7 @@ def read_text(uri: str) -> str:
         storage.read(uri), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None or "\0" in (text := str(match)):
+    if match is None or "\0" in (text := str(match))[:8]:
         raise UnknownSourceError(
             f"{uri} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark:"
             " save it as 'CSV UTF-8'"
@@ -44,7 +44,8 @@ def check_length(uri: str, *, lines_a_row: int = 1) -> None:
         with storage.open_file(uri, ahead=_CHUNK_BYTES) as file:
             while chunk := file.read(_CHUNK_BYTES):
                 feeds, returns = feeds + chunk.count(b"\n"), returns + chunk.count(b"\r")
-                if max(feeds, returns) > lines_a_row * catalog.MAX_TRACKS + 1:  # and a header
+                lines = max(feeds, returns) + (chunk[-1] not in b"\n\r\0")
+                if lines > lines_a_row * catalog.MAX_TRACKS + 1:  # and a header
                     raise catalog.too_many(uri)
 
     patiently(count)

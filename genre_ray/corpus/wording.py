@@ -16,4 +16,4 @@ def some(names: Iterable[str], most: int = 4) -> str:
 
 
 def tally(counts: Counter[str], most: int) -> str:
-    return some((f"{name} {count:,}" for name, count in counts.most_common()), most)
+    return some((f"{name}: {count:,}" for name, count in counts.most_common()), most)

@@ -76,7 +76,7 @@ class LocalStore:
 
     def describe(self, sorted_uris: list[str]) -> Iterator[FileInfo]:
         for uri in sorted_uris:
-            with suppress(OSError):
+            with suppress(OSError, ValueError):  # the latter for a name that no file can have
                 found = os.stat(uri)
                 if stat.S_ISREG(found.st_mode):
                     yield FileInfo(uri, found.st_size, str(found.st_mtime_ns))
