@@ -294,6 +294,12 @@ def test_what_the_csv_module_writes_reads_back(tmp_path_factory, titles, delimit
     assert column(read_catalog(path), "title") == titles
 
 
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_a_title_of_two_lines_is_one_cell(tmp_path, delimiter):
+    text = 'path,genre,title\na.mp3,rock,"two\nlines"\n'.replace(",", delimiter)
+    assert column(catalog_of(tmp_path, text), "title") == ["two\nlines"]
+
+
 def test_one_song_is_listed_without_slow_imports(tmp_path):
     touch(tmp_path, "é.mp3")
     program = (

@@ -32,13 +32,13 @@ def read_cells(uri: str, header: Header, *, any_length: bool = False) -> pa.Tabl
     else:
         if not any_length and kind != ".json":
             texts.check_length(uri, lines_a_row=3 if kind in _PLAYLISTS else 1)
-        text = texts.read_text(uri)
+        content = texts.read_utf8(uri)
         if kind in _JSON:
-            table = _read_json(uri, text)
+            table = _read_json(uri, content.decode())
         elif kind in _PLAYLISTS:
-            table = from_records(uri, playlists.entries(text))
-        elif (table := read_delimited(uri, text, header)) is None:
-            table = playlists.bare_paths(text)
+            table = from_records(uri, playlists.entries(content.decode()))
+        elif (table := read_delimited(uri, content, header)) is None:
+            table = playlists.bare_paths(content)
     if table is None or not header.score(table.column_names):
         raise header.not_in(uri)
     return _without_filler(table, header)
@@ -97,7 +97,10 @@ def _read_json(uri: str, text: str) -> pa.Table:
         records.update(enumerate(value if isinstance(value, list) else [value], start=line))
     if not all(isinstance(record, dict) for record in records.values()):
         raise UnknownSourceError(f"{uri} is not JSON with one object a track")
-    return from_records(uri, records)
+    try:
+        return from_records(uri, records)
+    except UnicodeEncodeError as error:
+        raise GenreRayError(f"{uri} has {error.object!a}, which is not Unicode text") from None
 
 
 def _read_parquet(uri: str, any_length: bool) -> pa.Table:
@@ -141,7 +144,7 @@ def _read_workbook(uri: str, header: Header) -> pa.Table | None:
             if is_visible and about.typ == calamine.SheetTypeEnum.WorkSheet:
                 merges = tables.suffix(uri) != ".ods"
                 sheet = book.get_sheet_by_name(about.name, load_merged_cells=merges)
-                rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+                rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                 for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else []:
                     for row in rows[top + 1 : bottom + 1]:  # one genre beside several tracks
                         row[left : left + 1] = rows[top][left : left + 1]

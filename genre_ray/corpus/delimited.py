@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -10,22 +9,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genre_ray.corpus import columns, grids, tables
+from genre_ray.corpus import columns, grids, tables, texts
 from genre_ray.corpus.grids import Header, Rows
 from genre_ray.errors import GenreRayError
 
 _DELIMITERS = "\t,;|"
 _BATCH_ROWS = 50_000
+_BATCH_CELLS = 250_000
 _LONGEST_CELL = 1 << 30
 
 
-def read_delimited(uri: str, text: str, header: Header) -> pa.Table | None:
+def read_delimited(uri: str, content: bytes, header: Header) -> pa.Table | None:
     """The cells under the header, or None if there is no header."""
     csv.field_size_limit(_LONGEST_CELL)  # lyrics and biographies pass the default
-    top = [line[0] for line in islice(re.finditer(".*\n|.+", text), grids.HEADER_SEARCH_ROWS)]
+    top = list(islice(io.BytesIO(content), grids.HEADER_SEARCH_ROWS))
     readings = {
         delimiter: [
-            next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in top
+            next(csv.reader([line.decode()], delimiter=delimiter, skipinitialspace=True))
+            for line in top
         ]
         for delimiter in _DELIMITERS
     }
@@ -38,36 +39,38 @@ def read_delimited(uri: str, text: str, header: Header) -> pa.Table | None:
         return None
     *_, delimiter, position = max(found, key=lambda reading: reading[:2])
     names, start = grids.column_names(readings[delimiter], position)
-    body = text[sum(map(len, top[:start])) :]
-    is_plain = '"' not in body or _quotes_are_text(body, delimiter, names)
+    body = content[sum(map(len, top[:start])) :]
+    is_plain = b'"' not in body or _quotes_are_text(body, delimiter, names)
     batches = _split(body, delimiter, start) if is_plain else _parsed(uri, body, delimiter, start)
     return grids.to_columns(uri, names, map(_unescaped, batches))
 
 
-def _quotes_are_text(body: str, delimiter: str, names: list[str]) -> bool:
+def _quotes_are_text(body: bytes, delimiter: str, names: list[str]) -> bool:
     """iTunes and Mp3tag quote nothing, so a title such as `"Heroes" (Live)` stands as it is."""
-    if delimiter not in "\t;" or not {"name", "title"} & set(map(grids.column_key, names)):
+    has_titles = {"name", "title"} & set(map(grids.column_key, names))
+    if delimiter not in "\t;" or not has_titles or len(names) < 3:
         return False
     has_loose_quote = False
     for cells, _ in _split(body, delimiter, 0):
-        widths = cells.value_lengths().to_numpy()
-        if ((widths > 1) & (widths != len(names))).any():
+        # A quoted separator or line break leaves a line of another width.
+        uneven = cells.filter(cells.value_lengths().to_numpy() != len(names))
+        if pc.match_substring(uneven.flatten(), '"').true_count:
             return False
         opened = cells.values.filter(pc.starts_with(cells.values, '"'))
         has_loose_quote |= pc.match_substring_regex(opened, '^"([^"]|"")*"$').false_count > 0
     return has_loose_quote
 
 
-def _split(body: str, delimiter: str, lines_above: int) -> Iterator[Rows]:
-    lines = pc.split_pattern(pa.array([body], pa.large_string()), "\n").values
+def _split(body: bytes, delimiter: str, lines_above: int) -> Iterator[Rows]:
+    lines = texts.split_lines(body)
     for start in range(0, len(lines), _BATCH_ROWS):
         cells = pc.split_pattern(lines.slice(start, _BATCH_ROWS), delimiter)
         numbers = lines_above + start + 1 + np.arange(len(cells))
         yield Rows(cells.cast(pa.list_(pa.string())), numbers)
 
 
-def _parsed(uri: str, body: str, delimiter: str, lines_above: int) -> Iterator[Rows]:
-    lines = io.TextIOWrapper(io.BytesIO(body.encode()), "utf-8")
+def _parsed(uri: str, body: bytes, delimiter: str, lines_above: int) -> Iterator[Rows]:
+    lines = io.TextIOWrapper(io.BytesIO(body), "utf-8")
     # Strict, or a stray quote would silently swallow the rows after it.
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     cells: list[str] = []
@@ -77,7 +80,7 @@ def _parsed(uri: str, body: str, delimiter: str, lines_above: int) -> Iterator[R
             cells += row
             bounds.append(len(cells))
             ends.append(reader.line_num)
-            if len(bounds) > _BATCH_ROWS:
+            if len(cells) > _BATCH_CELLS:
                 yield _rows(cells, bounds, ends, lines_above)
                 cells, bounds, ends = [], [0], ends[-1:]
     except csv.Error as error:

@@ -1,7 +1,6 @@
 """Catalogue tables: a user's own, ours, and those of published sets."""
 
 import posixpath
-import re
 from collections import Counter
 
 import pyarrow as pa

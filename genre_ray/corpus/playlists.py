@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genre_ray import storage
-from genre_ray.corpus import columns, file_kinds, grids
+from genre_ray.corpus import columns, file_kinds, grids, texts
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.grids import UnknownSourceError
 from genre_ray.errors import GenreRayError
@@ -46,9 +46,9 @@ def entries(text: str) -> dict[int, Row]:
     return dict(found.values())
 
 
-def bare_paths(text: str) -> pa.Table | None:
+def bare_paths(content: bytes) -> pa.Table | None:
     """A list with one path a line, as `find` and Explorer's "Copy as path" write it, or None."""
-    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").values.cast(pa.string())
+    lines = texts.split_lines(content).cast(pa.string())
     paths = grids.cleaned(pc.utf8_trim(pc.utf8_trim_whitespace(lines), '"'))
     is_comment = pc.and_not(pc.starts_with(paths, "#"), file_kinds.names_audio(paths))
     paths = columns.blanked(paths, is_comment)

@@ -1,6 +1,10 @@
 """Text files, whatever their encoding and line ends."""
 
+import codecs
 import math
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from genre_ray import progress, storage
 from genre_ray.corpus import catalog
@@ -11,8 +15,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # of those that fit, the first is ta
 _CHUNK_BYTES = 1 << 22
 
 
-def read_text(uri: str) -> str:
-    """The file's text, with "\\n" for every line end."""
+def read_utf8(uri: str) -> bytes:
+    """The text, with "\\n" for every line end. A `str` would be up to four times as large."""
     from charset_normalizer import from_bytes
 
     # Its own ranking reads some short UTF-8 files as Windows-1252, so it may rule nothing out.
@@ -27,13 +31,20 @@ def read_text(uri: str) -> str:
         )
     if match.encoding == "cp1252":
         progress.say(f"{uri} is not UTF-8, and is read as Windows-1252")
-    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    content = match.raw if match.encoding == "utf_8" else text.encode()
+    return (
+        bytes(content).replace(codecs.BOM_UTF8, b"").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    )
 
 
 def read_lines(uri: str) -> list[str]:
     """Stripped lines, without blank ones and comments."""
-    lines = map(str.strip, read_text(uri).split("\n"))
+    lines = map(str.strip, read_utf8(uri).decode().split("\n"))
     return [line for line in lines if line and not line.startswith("#")]
+
+
+def split_lines(content: bytes) -> pa.Array:
+    return pc.split_pattern(pa.array([content], pa.large_string()), "\n").values
 
 
 def check_length(uri: str, *, lines_a_row: int = 1) -> None:
