@@ -29,6 +29,8 @@ def catalog(inputs):
     def seconds_for(count):
         rows = (f"{n % 100}/{n}.mp3,genre {n % 20},artist {n // 10}" for n in range(count))
         (inputs.work / "big.csv").write_text("\n".join(["path,genre,artist", *rows]))
+        (inputs.work / "0").mkdir(exist_ok=True)
+        (inputs.work / "0" / "0.mp3").touch()  # `catalog` fails if no location exists
         return command("catalog", inputs.work / "big.csv", "--out", inputs.work / "big.parquet")
 
     _tenfold("catalog", seconds_for, 80_000)

@@ -41,7 +41,7 @@ def test_a_rerun_does_only_what_changed(head, folder, place, said):
     storage.write(f"{source}/garage/broken.mp3", b"not audio")
     first = genre_ray.extract(source, out=out)
     assert first.summary()["failures_by_cause"] == {"unreadable": 1}
-    assert "48 tracks (49 read in this run), 1 failed" in said[0]
+    assert "48 tracks (49 read in this run), 1 failed" in said[-2]
     assert genre_ray.extract(source, out=out).index == first.index
     assert "(0 read in this run)" in said[-2]
 

@@ -69,6 +69,7 @@ def test_layouts(tmp_path, layout):
             "1 .* Abba, Daft Punk; .* 2 .* Arrival, Disc",
         ),
         (["Abba - Arrival/01 Tiger", "Queen - Jazz/02 - Fun"], "1 .* Abba - Arrival"),
+        (["Abba/Hits/a", "Queen/Hits/b"], "1 .* Abba, Queen; or"),
         (["rock/Abba/a", "rock/Queen/b"], "2 .* Abba, Queen; .* 1 .* rock"),
         (["genres/pop/a", "genres/rock/b", "extras/c"], "1 .* extras, genres; .* 2 .* pop, rock"),
         (["sad/pop/a", "sad/rock/b", "calm/pop/c", "calm/rock/d"], "calm, sad; .* pop, rock"),

@@ -52,7 +52,8 @@ def read_folder(uri: str, label_level: int | None, *, needs_labels: bool) -> pa.
         if layout.doubt:
             raise GenreRayError(
                 f"the folders of {uri} can be read in several ways. Give {layout.doubt}; or, if"
-                " they are not classes, --label-level 0 or a table of paths and labels"
+                " they are not classes, --label-level 0 or a table of paths and labels, which"
+                " `catalog --genre-from-tags` can make"
             )
         deepest = max(layout.depths.values(), default=max(map(len, files)) - 1)
         _require_classes(uri, lost, deepest)

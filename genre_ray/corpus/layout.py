@@ -105,7 +105,7 @@ def _roles(folders: list[Path], label_level: int | None) -> tuple[dict[Path, str
             continue
         named, others = _parts_and_others(names)
         kinds = set(named.values())
-        if len(parent) <= fork:
+        if len(parent) <= fork:  # below it lie artists and albums, so more proof is needed there
             is_split = kinds >= {"train", "test"} or len(others) <= len(kinds) - 1
         else:
             is_split = not others and (len(kinds) > 1 or len(parent) in split_depths)
@@ -149,14 +149,15 @@ def _doubt(
     """The readings, if `level` is not the only plausible one."""
     names = level.names
     tracks = [name for folder in level.depths for name in files[folder]]
+    usual = [
+        other
+        for other in below
+        if 2 * sum(len(files[folder]) for folder in other.depths) > len(tracks)
+    ]
     rivals = [
         other
         for other in below
-        if len(other.names) > 1
-        and (
-            2 * sum(len(files[folder]) for folder in other.depths) > len(tracks)
-            or mostly_genres(other.names)
-        )
+        if len(other.names) > 1 and (other in usual or mostly_genres(other.names))
     ]
     if mostly_genres(names):
         rivals = [
@@ -167,7 +168,7 @@ def _doubt(
         rivals = [*above, *sorted(rivals, key=lambda other: not mostly_genres(other.names))[:1]]
         are_numbers = all(map(_NUMBERED.fullmatch, names)) and any(map(str.isdecimal, names))
         are_albums = 2 * sum(map(_is_album_track, tracks)) > len(tracks)
-        is_clear = not (rivals or are_numbers or are_albums)
+        is_clear = not (rivals or usual or are_numbers or are_albums)
     return None if is_clear else "; ".join(reading.option for reading in [level, *rivals])
 
 
