@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import genre_ray
 from genre_ray import Pretraining, Resources, Splitting, Training
 from genre_ray.classifiers.intervals import accuracy_interval, paired_difference
-from genre_ray.corpus.listing import write_listing
+from genre_ray.corpus.listing import relative_to
+from genre_ray.corpus.tables import write_table
 from genre_ray.execution.cluster import ray_scope
 
 SPLITS = ("random", "artist")
@@ -62,7 +63,7 @@ class Study:
 
     def ablation(self):
         few = str(self.work / "few.csv")
-        write_listing(genre_ray.read_catalog(self.unlabelled).slice(0, 50), few)
+        write_table(genre_ray.read_catalog(self.unlabelled).slice(0, 50), few)
         whole = {"unlabelled": self.unlabelled}
         self.row("the default", whole)
         for name, change in {
@@ -95,7 +96,7 @@ class Study:
         catalog = genre_ray.read_catalog(self.labelled)
         top = [name for name, _ in Counter(catalog["artist"].to_pylist()).most_common(10)]
         table = str(self.work / "artists.csv")
-        write_listing(catalog.filter(pc.field("artist").isin(top)), table)
+        write_table(catalog.filter(pc.field("artist").isin(top)), table)
         study = Study(self.work, table, None)
         for method in ("texture-net", "scattering-svm", "fft-dnn", "dnn-forest"):
             *_, metrics = study.measure("auto", 0, method=method, label="artist", folds=4)

@@ -20,7 +20,8 @@ listener: ContextVar[Listener] = ContextVar("listener", default=lambda event: No
 
 
 def advance(task: str, done: float, total: int, detail: str = "") -> None:
-    listener.get()(Step(task, done, total, detail))
+    if task:  # work that is not worth a bar has no name
+        listener.get()(Step(task, done, total, detail))
 
 
 def say(message: str) -> None:

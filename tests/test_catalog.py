@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from genre_ray import Cataloguing, GenreRayError, read_catalog, storage
 from genre_ray.corpus import tables
-from genre_ray.corpus.listing import write_listing
+from genre_ray.corpus.listing import relative_to
+from genre_ray.corpus.tables import write_table
 from genre_ray.corpus.locations import check_locations
 from genre_ray.corpus.spelling import one_spelling, respelled
 from genre_ray.corpus.split_names import SPLIT_NAMES
@@ -56,6 +57,7 @@ def test_a_table_as_people_save_it_equals_a_clean_one(tmp_path, text):
         ("path,genre\na,b.mp3,rock", "line 2: 3 cells"),
         ('path,genre\na.mp3,"rock\nb.mp3,pop\n', "line 2: check its quotes"),
         ("path;offset\na.mp3;1,234", "decimal or a thousands"),
+        ("path;offset\na.mp3;1,5\nb.mp3;1.290", "line 3: offset is '1.290'"),
         ("path,offset\na.mp3,-4", "offset is '-4'"),
         ("path,genre,Genre\na.mp3,rock,pop", "two columns"),
         ("path\nC:\\music\\a.mp3", "Windows drive"),
@@ -90,7 +92,7 @@ def test_a_written_catalogue_reads_back_and_moves(place, tmp_path, name):
     catalog = catalog_of(
         tmp_path, "path,genre,tags,mood\nrock/a.mp3,rock,x|y,=calm\n", audio_root=place
     )
-    write_listing(catalog, f"{place}/{name}")
+    write_table(relative_to(catalog, f"{place}/{name}"), f"{place}/{name}")
     assert read_catalog(f"{place}/{name}") == catalog
     storage.write(f"{place}/moved/{name}", storage.read(f"{place}/{name}"))
     assert (
@@ -173,7 +175,7 @@ def test_a_genre_map_matches_either_unicode_form_and_may_not_be_empty(tmp_path):
 @pytest.mark.parametrize(
     "same",
     [
-        ["Hip-Hop", "hip hop", "hiphop", "Hip_Hop", "HIP – HOP"],
+        ["Hip-Hop", "hip hop", "hiphop", "Hip_Hop", "HIP – HOP", "hip hop.", "ｈｉｐｈｏｐ"],
         ["R&B", "r & b", "RnB", "R'n'B"],
         ["Drum and Bass", "drum&bass", "Drum 'n' Bass", "drum n bass"],
         ["Top 40", "top40", "top-40"],
@@ -200,7 +202,7 @@ def test_odd_classes_survive_our_own_catalogue(tmp_path, name):
     classes = ["Folk", "Folk, Rock", "NA", "None", "null"]
     touch(tmp_path / "music", [f"{label}/a.mp3" for label in classes])
     catalog = read_catalog(tmp_path / "music")
-    write_listing(catalog, f"{tmp_path}/{name}")
+    write_table(relative_to(catalog, f"{tmp_path}/{name}"), f"{tmp_path}/{name}")
     assert sorted(column(read_catalog(tmp_path / name), "genre")) == classes
 
 
@@ -208,13 +210,14 @@ def test_none_is_a_class_or_is_counted(tmp_path, said):
     catalog = catalog_of(tmp_path, "path,vocals,genre\na.mp3,None,None\nb.mp3,Female,pop")
     assert column(catalog, "vocals") == ["None", "Female"]
     assert column(catalog, "genre") == [None, "pop"]
-    assert "genre 'None' × 1" in said[0]
+    assert "genre 'None': 1" in said[0]
 
 
 @pytest.mark.parametrize(
     ("cells", "genres", "tags"),
     [
         (["Zouk, Kompa", "Zouk"], [None, "Zouk"], [["Zouk", "Kompa"], []]),
+        (["a, b", "a, c"], [None, None], [["a", "b"], ["a", "c"]]),
         (["Rock, Pop"], [None], [["Rock", "Pop"]]),
         (["Stage, Screen", "Rock"], ["Stage, Screen", "Rock"], [[], []]),
         (["Folk, World, & Country", "Folk"], ["Folk, World, & Country", "Folk"], [[], []]),
@@ -290,6 +293,12 @@ def test_what_the_csv_module_writes_reads_back(tmp_path_factory, titles, delimit
         rows = [("path", "title"), *((f"{n}.mp3", title) for n, title in enumerate(titles))]
         csv.writer(file, delimiter=delimiter).writerows(rows)
     assert column(read_catalog(path), "title") == titles
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_a_title_of_two_lines_is_one_cell(tmp_path, delimiter):
+    text = 'path,genre,title\na.mp3,rock,"two\nlines"\n'.replace(",", delimiter)
+    assert column(catalog_of(tmp_path, text), "title") == ["two\nlines"]
 
 
 def test_one_song_is_listed_without_slow_imports(tmp_path):

@@ -42,6 +42,7 @@ COMMANDS = [
         "features --layers 1000,747 --beta 3 --out encoder",
         "stages.pretrain:pretrain",
         results.encoder,
+        hidden={"cataloguing": ["label_level"]},
     ),
     Command(
         "sweep",
@@ -53,7 +54,7 @@ COMMANDS = [
     ),
     Command(
         "finetune",
-        "Train a classifier on every labelled track.",
+        "Train a classifier and save it.",
         "features --encoder encoder --out model",
         "stages.finetune:finetune",
         results.model,
@@ -80,7 +81,7 @@ COMMANDS = [
         "out/model song.mp3 albums --out labels.csv",
         "stages.predict:predict",
         results.predictions,
-        hidden={"resources": _TRAINING_ONLY},
+        hidden={"resources": _TRAINING_ONLY, "cataloguing": ["label_level"]},
     ),
     Command(
         "embed",
@@ -88,7 +89,7 @@ COMMANDS = [
         "out/model music --out vectors.parquet",
         "stages.embed:embed",
         results.embeddings,
-        hidden={"resources": _TRAINING_ONLY},
+        hidden={"resources": _TRAINING_ONLY, "cataloguing": ["label_level"]},
     ),
     Command(
         "inspect",

@@ -62,6 +62,8 @@ class Command:
             with suppress(ValueError):  # one that does not load says so when it is chosen
                 for name, info in kind.registry[entry].model_fields.items():  # type: ignore[attr-defined]
                     fields.setdefault(name, {})[entry] = info
+        if group == "cataloguing" and self.name != "catalog":  # selecting and fetching are its own
+            fields = {name: fields[name] for name in ("audio_root", "label_level")}
         return {name: fields[name] for name in fields if name not in self.hidden.get(group, ())}
 
     def names(self) -> set[str]:

@@ -3,19 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import torch
-
 from genre_ray import storage
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.encoders.objectives import Pretraining
+from genre_ray.features.recordings import Recordings
 from genre_ray.features.settings import Extraction
 from genre_ray.fingerprints import fingerprint
 from genre_ray.storage import weights
 from genre_ray.storage.manifests import Format
 
 FORMAT = Format("encoder", 2)
-
-_HASH_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class SavedEncoder:
     extraction: Extraction
     settings: Pretraining
     key: str  # names its data and settings
-    heard: frozenset[str]  # the audio hashes of the tracks that it was trained on
+    heard: Recordings  # the tracks that it was trained on
 
     def save(self, folder: str) -> None:
         description = {
@@ -35,16 +32,14 @@ class SavedEncoder:
             "layers": self.encoder.summary(),
             "histories": self.encoder.histories,
         }
-        hashes = bytearray.fromhex("".join(sorted(self.heard)))
-        heard = torch.frombuffer(hashes, dtype=torch.uint8).view(-1, _HASH_BYTES)
-        weights.save(FORMAT, folder, description, self.encoder.state_dict() | {"heard": heard})
+        weights.save(FORMAT, folder, description, self.encoder.state_dict() | self.heard.tensors())
 
     @classmethod
     def load(cls, uri: storage.Uri) -> Self:
         description, tensors = weights.load(FORMAT, storage.absolute(uri))
         extraction = Extraction.stored(description["extraction"])
         settings = Pretraining(**description["settings"])
-        heard = frozenset(row.tobytes().hex() for row in tensors.pop("heard").numpy())
+        heard = Recordings.taken_from(tensors)
         encoder = settings.chosen.build(extraction.chosen.layout)
         encoder = encoder.restored(tensors, description["histories"])
         return cls(encoder, extraction, settings, description["key"], heard)

@@ -14,14 +14,15 @@ from genre_ray import storage
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.errors import GenreRayError
 from genre_ray.features.scattering.transform import Scattering
+from genre_ray.storage.outputs import OutputFile
 
 History = Sequence[Mapping[str, float]]
 
 
-def save(png: bytes, uri: str) -> None:
+def picture_at(uri: str, job: str, overwrite: bool) -> OutputFile:
     if not uri.lower().endswith(".png"):
         raise GenreRayError(f"{uri} must end in .png")
-    storage.write(storage.absolute(uri), png)
+    return OutputFile(storage.absolute(uri), job, overwrite)
 
 
 def learning_curves(histories: Sequence[History]) -> bytes:

@@ -14,8 +14,8 @@ class Splitting(Settings):
 
     split: SplitName = Field(
         default="auto",
-        description="auto keeps an artist's tracks together if artists are known; holdout is a"
-        " random 90/10; given follows the catalogue's split column",
+        description="auto follows the catalogue's own split, as given does, or else keeps an"
+        " artist's tracks together; holdout is a random 90/10",
     )
     folds: int = Field(
         default=10, ge=2, le=100, description="number of folds; fewer for a tiny set"

@@ -7,6 +7,7 @@ import numpy as np
 
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.features.layout import Layout
+from genre_ray.features.sketches import generic_levels
 from genre_ray.registry import Registry
 from genre_ray.settings import Settings
 
@@ -36,3 +37,7 @@ class Extractor(Settings):
     @abstractmethod
     def transform(self, waveform: np.ndarray, device: str = "cpu") -> np.ndarray:
         """Mono float32 (samples,) at `sample_rate` -> float32 (frames, width)."""
+
+    def levels(self, frames: np.ndarray) -> np.ndarray:
+        """(frames, bands) of log magnitudes, from which copies of a recording are recognised."""
+        return generic_levels(frames)

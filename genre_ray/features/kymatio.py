@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.features.scattering.extractor import ScatteringExtractor
 
 
@@ -31,13 +32,14 @@ class KymatioExtractor(ScatteringExtractor):
         values = torch.cat([block[:, margin : margin + kept] for block in blocks], 1).T[:frames]
         return ((values.abs() + 2**-20).log() if self.log else values).cpu().numpy()
 
-    def _orders(self) -> list[int]:
-        return _orders(self.q, self.window // 2)
+    def _shape(self) -> tuple[list[float], int]:
+        return _shape(self.q, self.window // 2)
 
 
 @cache
-def _orders(q: tuple[int, int], hop: int) -> list[int]:
-    return _transform(q, hop, hop, "cpu").meta()["order"].tolist()  # the shortest is the quickest
+def _shape(q: tuple[int, int], hop: int) -> tuple[list[float], int]:
+    meta = _transform(q, hop, hop, "cpu").meta()  # the shortest is far the quickest to build
+    return (meta["xi"][meta["order"] == 1, 0] * SAMPLE_RATE).tolist(), len(meta["order"])
 
 
 @lru_cache(maxsize=2)

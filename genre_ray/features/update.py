@@ -32,7 +32,8 @@ class Update:
         *,
         overwrite: bool,
     ) -> None:
-        self._root, self._source, self._overwrite = root, source, overwrite
+        self._root, self._overwrite = root, overwrite
+        self.settings, self.source = settings, source
         outputs.claim(root, "extract")
         replaces = overwrite and feature_set.FORMAT.is_at(root)
         if replaces and dict(feature_set.settings_at(root)) != dict(settings):
@@ -66,7 +67,7 @@ class Update:
         rows = self.plan.rows()
         lost = _failing(good, rows) + self._vanished(good, before, rows)
         has_tracks = any(row["outcome"] in ("ok", None) for row in rows)
-        if _is_large_part(lost, good) and not (self._overwrite and has_tracks):
+        if is_large_part(lost, good) and not (self._overwrite and has_tracks):
             or_drop = ", or give --overwrite to drop those tracks" if has_tracks else ""
             raise GenreRayError(
                 f"the audio of {len(lost):,} of the {len(good):,} tracks in {self._root} is away or"
@@ -87,7 +88,7 @@ class Update:
             and _file_of(row) not in arrivals
         ]
         # A table that lists some of the same tracks is a subset by choice. A folder may not be.
-        if not dropped or (len(dropped) < len(good) and _is_table(self._source)):
+        if not dropped or (len(dropped) < len(good) and _is_table(self.source)):
             return []
         present = storage.describe(row["location"] for row in dropped)
         return [row for row in dropped if row["location"] not in present]
@@ -119,7 +120,7 @@ def _failing(good: list[Row], rows: list[Row]) -> list[Row]:
     ]
 
 
-def _is_large_part(lost: list[Row], good: list[Row]) -> bool:
+def is_large_part(lost: list[Row], good: list[Row]) -> bool:
     few = min(max(_FEW_TRACKS, len(good) / 10), _MANY_TRACKS, len(good) / 2)
     held, gone = (
         Counter(posixpath.dirname(location) for location in {row["location"] for row in rows})

@@ -5,13 +5,11 @@ from typing import Annotated
 import pyarrow as pa
 from pydantic import Field
 
-from genre_ray import storage
 from genre_ray.corpus import listing, tables
+from genre_ray.corpus.locations import check_locations
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.corpus.sources import read_catalog
-from genre_ray.errors import GenreRayError
-from genre_ray.execution import cluster
-from genre_ray.stages.arguments import AUDIO
+from genre_ray.stages.arguments import AUDIO, Overwrite, table_at
 
 
 def catalog(
@@ -21,11 +19,12 @@ def catalog(
     *,
     out: Annotated[str, Field(description="the table to write: .csv, .tsv or .parquet")],
     cataloguing: Cataloguing = Cataloguing(),
+    overwrite: Overwrite = False,
 ) -> pa.Table:
-    target = cluster.check_durable(out)
-    tables.check_writable(target)
-    if not source.startswith("jamendo:") and target == storage.absolute(source):
-        raise GenreRayError(f"{out} is the input as well: writing it would destroy it")
+    inputs = [source, cataloguing.genre_map, cataloguing.gtzan_index]
+    inputs += cataloguing.split_lists or []
+    target = table_at(out, "catalog", overwrite, inputs)
     tracks = read_catalog(source, cataloguing)
-    listing.write_listing(tracks, target)
+    check_locations(tracks)
+    target.write(tables.encoded(listing.relative_to(tracks, target.uri), target.uri))
     return tracks

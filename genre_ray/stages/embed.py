@@ -6,10 +6,13 @@ import pyarrow as pa
 from pydantic import Field
 
 from genre_ray import storage
+from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.decoder import start_decoder
+from genre_ray.corpus.settings import Cataloguing
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
-from genre_ray.stages.vectors import Reader, Sources, deliver, vectors
+from genre_ray.stages.arguments import Overwrite, table_at
+from genre_ray.stages.vectors import Reader, Sources, as_list, tabulate
 
 
 @cluster.ray_scope()
@@ -20,7 +23,9 @@ def embed(
     out: Annotated[
         storage.Uri | None, Field(description="the table to write: .parquet, .jsonl, .csv or .tsv")
     ] = None,
+    cataloguing: Cataloguing = Cataloguing(),
     resources: Resources = Resources(),
+    overwrite: Overwrite = False,
 ) -> pa.Table:
     """One vector a track, in the column `embedding`."""
     start_decoder()
@@ -33,7 +38,11 @@ def embed(
     else:
         loaded = load_model(folder)
         reader = Reader(loaded.embedding, loaded.extraction, loaded.record["weights"])
-    with vectors(reader, sources, out, resources) as rows:
-        embeddings = pa.array([row.pop("vector") for row in rows], pa.list_(pa.float32()))
-        table = pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(rows[0], pa.string())))
-        return deliver(table.append_column("embedding", embeddings), out)
+    target = table_at(out, "embed", overwrite, as_list(sources)) if out else None
+    return tabulate(reader, _to_table, sources, target, cataloguing, resources)
+
+
+def _to_table(rows: list[Row]) -> pa.Table:
+    embeddings = pa.array([row.pop("vector") for row in rows], pa.list_(pa.float32()))
+    table = pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(rows[0], pa.string())))
+    return table.append_column("embedding", embeddings)

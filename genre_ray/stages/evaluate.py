@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from genre_ray.classifiers.methods import Training
+from genre_ray.corpus.settings import Cataloguing
 from genre_ray.encoders.objectives import Pretraining
 from genre_ray.evaluation import report
 from genre_ray.evaluation.settings import Splitting
@@ -14,7 +15,7 @@ from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.features.settings import Extraction
 from genre_ray.settings import CommaSeparated
-from genre_ray.stages.arguments import EncoderFolder, Folder, Source, Unlabelled
+from genre_ray.stages.arguments import EncoderFolder, Folder, Overwrite, Source, Unlabelled
 from genre_ray.stages.experiment import Experiment
 from genre_ray.stages.inputs import gather
 from genre_ray.stages.workspace import Workspace
@@ -37,11 +38,13 @@ def evaluate(
     splitting: Splitting = Splitting(),
     pretraining: Pretraining = Pretraining(),
     extraction: Extraction = Extraction(),
+    cataloguing: Cataloguing = Cataloguing(),
     resources: Resources = Resources(),
+    overwrite: Overwrite = False,
 ) -> dict[str, Any]:
     """Cross-validate a method, and those in `compare` on the same folds. Returns the metrics."""
     methods = [Training(method=method).method for method in dict.fromkeys(compare)]  # checks them
-    space = Workspace.claim(out, "evaluate", resources, reading=source)
+    space = Workspace.claim("evaluate", source, out, resources, cataloguing, overwrite)
     inputs = gather(
         source,
         space,
@@ -54,7 +57,9 @@ def evaluate(
     )
     rivals = [inputs.for_rival(method) for method in methods]
     experiment = Experiment.of(inputs, splitting, rivals).without_test_tracks()
-    held_out, task = experiment.cross_validate(), experiment.data.task
+    task = experiment.data.task
+    space.check_replaces(training.label, task.classes)
+    held_out = experiment.cross_validate()
     results = experiment.summarise(held_out, experiment.start)
     for own in rivals:
         kept = own.unlabelled and experiment.inputs.unlabelled

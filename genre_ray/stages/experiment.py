@@ -14,6 +14,7 @@ from genre_ray.classifiers.methods import NetworkMethod
 from genre_ray.classifiers.task import HeldOut
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
+from genre_ray.evaluation.groups import is_among
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.evaluation.splits import Fold, Labelled, labelled
 from genre_ray.execution.settings import Resources
@@ -25,6 +26,7 @@ from genre_ray.inference.model import Model
 from genre_ray.stages.fitting import Fit, Start, held_out_by
 from genre_ray.stages.inputs import Inputs
 from genre_ray.stages.pretrain import encoders_for
+from genre_ray.stages.recordings import recordings_of
 from genre_ray.training.checkpoints import Entry
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
@@ -48,41 +50,45 @@ class Experiment:
     ) -> "Experiment":
         """A cross-validation, on the tracks whose features all `rivals` have too."""
         tracks = inputs.features.tracks
+        is_kept = np.ones(len(tracks), bool)
         for rival in rivals:
-            tracks = tracks.filter(pc.is_in(tracks["id"], rival.features.tracks["id"]))
-        data = labelled(tracks, inputs.training.label, splitting)
+            is_kept &= pc.is_in(tracks["id"], rival.features.tracks["id"]).to_numpy()
+        label, copies = inputs.training.label, inputs.copies[is_kept]
+        data = labelled(tracks.filter(is_kept), label, splitting, copies=copies)
         return cls(inputs, data, data.folds())
 
     @classmethod
     def for_model(cls, inputs: Inputs, splitting: Splitting, *, trial: bool) -> "Experiment":
-        """With every class, since none needs testing. A `trial` holds a tenth of the tracks out."""
-        data = labelled(inputs.features.tracks, inputs.training.label, splitting, testing=False)
+        """With every class, since none needs testing. A `trial` holds some tracks out."""
+        tracks, label = inputs.features.tracks, inputs.training.label
+        data = labelled(tracks, label, splitting, copies=inputs.copies, testing=False)
+        inputs.space.check_replaces(label, data.task.classes)
         return cls(inputs, data, data.trial() if trial else [])
 
     @cached_property
     def training_set(self) -> TrainingSet:
-        features, data = self.inputs.features, self.data
-        chosen = pc.index_in(data.tracks["id"], features.tracks["id"]).to_numpy()
-        tracks = TrackFrames.of_set(features).take(chosen)
-        return TrainingSet(tracks, data.targets, np.zeros(len(tracks), bool), data.groups)
+        tracks = TrackFrames.of_set(self.inputs.features).take(self._rows)
+        return TrainingSet(tracks, self.data.targets, np.zeros(len(tracks), bool), self.data.groups)
 
     def without_test_tracks(self) -> "Experiment":
-        """With every test recording taken out of the unlabelled set."""
-        if not (self.inputs.unlabelled and self.folds):
+        """With every test recording, and its copies, taken out of the unlabelled set."""
+        inputs = self.inputs
+        if not (inputs.unlabelled and self.folds):
             return self
-        others = self.inputs.unlabelled.tracks
-        tested = self.data.tracks.take(np.concatenate([fold.test for fold in self.folds]))
-        keys = ("audio_hash", "location")
-        is_shared = np.logical_or(*(pc.is_in(others[key], tested[key]).to_numpy() for key in keys))
+        tested = self._rows[np.concatenate([fold.test for fold in self.folds])]
+        others = recordings_of(inputs.unlabelled, inputs.space)
+        is_shared = is_among(others, inputs.recordings.take(tested))
         if is_shared.all():
             raise GenreRayError(
                 "every unlabelled track is also a labelled one, so pre-training would hear the test"
                 " tracks: give other music, or use `evaluate --pretrain-in-folds`"
             )
+        if not is_shared.any():
+            return self
         note = f"{is_shared.sum()} unlabelled tracks are also test tracks, and were left out."
-        kept = replace(self.inputs.unlabelled, index=others.filter(~is_shared))
-        data = replace(self.data, notes=self.data.notes + [note] * bool(is_shared.any()))
-        return replace(self, inputs=replace(self.inputs, unlabelled=kept), data=data)
+        kept = replace(inputs.unlabelled, index=inputs.unlabelled.tracks.filter(~is_shared))
+        data = replace(self.data, notes=[*self.data.notes, note])
+        return replace(self, inputs=replace(inputs, unlabelled=kept), data=data)
 
     @cached_property
     def start(self) -> Start:
@@ -140,17 +146,20 @@ class Experiment:
     def summarise(self, held_out: HeldOut, start: Start) -> dict[str, Any]:
         """The content of metrics.json."""
         data, training = self.data, self.inputs.training
-        notes, duplicates = list(data.notes), data.duplicates()
-        if duplicates:
+        notes, copies = list(data.notes), data.copies()
+        conflicts = [each for each in copies if each["labels"][1:] != each["labels"][:-1]]
+        if copies:
+            notes.append(f"{len(copies)} recordings occur more than once; none straddles a split.")
+        if conflicts:
+            example = " and ".join(conflicts[0]["ids"][:2])
             notes.append(
-                f"{len(duplicates)} recordings occur more than once; none straddles a split."
+                f"The copies of {len(conflicts)} differ in their labels, such as {example}."
             )
         if start is None and training.chosen.takes_encoder:
             notes.append("The network started at random: no encoder or unlabelled set was given.")
         heard = np.zeros(len(held_out.targets), bool)
         if isinstance(start, SavedEncoder):
-            hashes = data.tracks["audio_hash"].take(held_out.positions).to_pylist()
-            heard = np.array([value in start.heard for value in hashes])
+            heard = is_among(self.inputs.recordings, start.heard)[self._rows[held_out.positions]]
         if heard.any():
             notes.append(
                 f"The encoder was pre-trained on {heard.sum()} of the test recordings, without"
@@ -167,12 +176,18 @@ class Experiment:
             **data.task.metrics(held_out),
             "cpu_seconds": held_out.seconds,
             "notes": notes,
-            "duplicates": duplicates,
+            "duplicates": [each["ids"] for each in copies],
+            "label_conflicts": conflicts,
             "heard_in_pretraining": int(heard.sum()),
             "failed": len(self.inputs.features.failures),
             "comparison": [],
             "settings": self._settings(start),
         }
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """Each labelled track's position in the feature set."""
+        return pc.index_in(self.data.tracks["id"], self.inputs.features.tracks["id"]).to_numpy()
 
     def _settings(self, start: Start) -> dict[str, Any]:
         settings: dict[str, Any] = {

@@ -3,12 +3,14 @@
 import os
 from collections import Counter
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from genre_ray import progress, storage
 from genre_ray.corpus.catalog import Row
+from genre_ray.corpus.locations import exist
+from genre_ray.corpus.settings import Cataloguing
 from genre_ray.corpus.sources import read_catalog
 from genre_ray.errors import GenreRayError
 from genre_ray.execution import cluster
@@ -20,9 +22,12 @@ from genre_ray.features.settings import Extraction
 from genre_ray.features.shards import write_shard
 from genre_ray.features.update import Update, report_warnings
 from genre_ray.fingerprints import fingerprint
-from genre_ray.stages.arguments import AUDIO, Folder
+from genre_ray.stages.arguments import AUDIO, Folder, Overwrite
 from genre_ray.stages.workspace import Workspace
 from genre_ray.storage import outputs
+
+Role = Literal["labelled", "unlabelled", "extra"]
+"""A command's SOURCE, whose labels it needs or not, or else its --unlabelled."""
 
 
 @cluster.ray_scope()
@@ -31,37 +36,22 @@ def extract(
     *,
     out: Folder,
     extraction: Extraction = Extraction(),
+    cataloguing: Cataloguing = Cataloguing(),
     resources: Resources = Resources(),
-    overwrite: bool = False,
+    overwrite: Overwrite = False,
 ) -> FeatureSet:
     """Compute the features of every track of `source` that `out` does not hold yet.
 
     `overwrite` replaces a feature set that has other settings, or much of whose audio is away.
     """
-    catalog = read_catalog(source)
-    update = Update(cluster.check_durable(out), extraction, source, catalog, overwrite=overwrite)
-    plan = update.plan
-    for records in map_tracks(
-        partial(write_shard, plan.root),
-        plan.batches(),
-        extraction,
-        resources,
-        title=f"Extracting {extraction.features}",
-        writes=[outputs.marker_of(plan.root)],
-    ):
-        plan.record(records)
-    found = update.finish()
-
-    counts = f"{len(found.tracks):,} tracks ({len(plan.pending):,} read in this run)"
-    progress.say(f"Features of {os.fspath(source)}: {counts}, {len(found.failures):,} failed")
-    report_failures(found.failures.to_pylist())
-    report_warnings(found)
-    if not len(found.tracks):
-        raise GenreRayError(f"no track of {source} could be used")
-    return found
+    catalog = read_catalog(source, cataloguing)
+    root = cluster.check_durable(out)
+    return _carry_out(Update(root, extraction, source, catalog, overwrite=overwrite), resources)
 
 
-def features_of(source: storage.Uri, extraction: Extraction, space: Workspace) -> FeatureSet:
+def features_of(
+    source: storage.Uri, extraction: Extraction, space: Workspace, role: Role = "labelled"
+) -> FeatureSet:
     """`source` itself if it is a feature set with the given settings; else its features, cached."""
     uri = storage.absolute(source)
     storage.check_access(uri)
@@ -70,9 +60,51 @@ def features_of(source: storage.Uri, extraction: Extraction, space: Workspace) -
         found.settings.require(extraction.given(), uri)
         if not len(found.tracks):
             raise GenreRayError(f"{uri} has no usable track")
+        if role == "labelled" and space.cataloguing.label_level is not None:
+            raise GenreRayError(f"{uri} has its labels already: give --label-level to `extract`")
         return found
-    out = storage.join(space.cache, "features", fingerprint(uri, extraction.model_dump()))
-    return extract(source, out=out, extraction=extraction, resources=space.resources)
+
+    catalog = read_catalog(
+        source,
+        Cataloguing() if role == "extra" else space.cataloguing,
+        needs_labels=role == "labelled",
+    )
+    audio_root = space.cataloguing.audio_root
+    if (
+        role == "extra"
+        and audio_root
+        and not exist(catalog["location"].combine_chunks()).true_count
+    ):
+        catalog = read_catalog(source, Cataloguing(audio_root=audio_root), needs_labels=False)
+    # In a cache of its own, a job keeps its frames when its audio moves or its table is renamed.
+    by_source, by_role = (
+        storage.join(space.cache, "features", fingerprint(name, extraction.model_dump()))
+        for name in (uri, role)
+    )
+    root = by_source if space.resources.cache or feature_set.FORMAT.is_at(by_source) else by_role
+    update = Update(root, extraction, source, catalog, overwrite=space.overwrite)
+    return _carry_out(update, space.resources)
+
+
+def _carry_out(update: Update, resources: Resources) -> FeatureSet:
+    plan, settings, source = update.plan, update.settings, os.fspath(update.source)
+    for records in map_tracks(
+        partial(write_shard, plan.root),
+        plan.batches(),
+        settings,
+        resources,
+        title=f"Extracting {settings.features}",
+        writes=[outputs.marker_of(plan.root)],
+    ):
+        plan.record(records)
+    found = update.finish()
+    counts = f"{len(found.tracks):,} tracks ({len(plan.pending):,} read in this run)"
+    progress.say(f"Features of {source}: {counts}, {len(found.failures):,} failed")
+    report_failures(found.failures.to_pylist())
+    report_warnings(found)
+    if not len(found.tracks):
+        raise GenreRayError(f"no track of {source} could be used")
+    return found
 
 
 def report_failures(failures: list[Row]) -> None:

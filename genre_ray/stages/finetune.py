@@ -4,14 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
+from genre_ray import progress
 from genre_ray.classifiers.methods import Training
+from genre_ray.corpus.settings import Cataloguing
 from genre_ray.encoders.objectives import Pretraining
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.features.settings import Extraction
 from genre_ray.inference.model import Model
-from genre_ray.stages.arguments import EncoderFolder, Folder, Source, Unlabelled
+from genre_ray.stages.arguments import EncoderFolder, Folder, Overwrite, Source, Unlabelled
 from genre_ray.stages.experiment import Experiment, with_score
 from genre_ray.stages.inputs import gather
 from genre_ray.stages.workspace import Workspace
@@ -31,10 +33,12 @@ def finetune(
     splitting: Splitting = Splitting(),
     pretraining: Pretraining = Pretraining(),
     extraction: Extraction = Extraction(),
+    cataloguing: Cataloguing = Cataloguing(),
     resources: Resources = Resources(),
+    overwrite: Overwrite = False,
 ) -> Model:
-    """Train a classifier on every labelled track and save it at `out`."""
-    space = Workspace.claim(out, "finetune", resources, reading=source)
+    """Train a classifier on every labelled track, but a given split's test tracks, and save it."""
+    space = Workspace.claim("finetune", source, out, resources, cataloguing, overwrite)
     inputs = gather(
         source, space, training, extraction, pretraining, encoder=encoder, unlabelled=unlabelled
     )
@@ -45,5 +49,8 @@ def finetune(
         model = with_score(
             model, experiment.summarise(experiment.cross_validate(), experiment.start)
         )
+    else:
+        for note in experiment.data.notes:
+            progress.say(f"Note: {note}")
     model.save(space.root)
     return model

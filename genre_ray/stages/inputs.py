@@ -1,16 +1,22 @@
 """What training takes in: features that suit the method, and an encoder or tracks to make one."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from genre_ray import progress, storage
 from genre_ray.classifiers.methods import Training
 from genre_ray.encoders.objectives import Objective, Pretraining
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
+from genre_ray.evaluation.groups import copy_groups
 from genre_ray.features.feature_set import FORMAT, FeatureSet
+from genre_ray.features.recordings import Recordings
 from genre_ray.features.settings import Extraction
 from genre_ray.settings import option_name
 from genre_ray.stages.extract import features_of
+from genre_ray.stages.recordings import recordings_of
 from genre_ray.stages.workspace import Workspace
 
 _SHAPE = ("layers", "context")
@@ -25,6 +31,14 @@ class Inputs:
     encoder: SavedEncoder | None = None
     recipe: Pretraining | None = None  # to pre-train on `unlabelled`, or else in each fold
     unlabelled: FeatureSet | None = None
+
+    @cached_property
+    def recordings(self) -> Recordings:
+        return recordings_of(self.features, self.space)
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        return copy_groups(self.recordings)
 
     def for_rival(self, method: str) -> "Inputs":
         """For another method with its own defaults, pre-trained in the same way if it can be."""
@@ -60,6 +74,7 @@ def gather(
     """Check that the inputs fit each other, then extract whatever is still audio."""
     if sum(map(bool, (encoder, unlabelled, in_folds))) > 1:
         raise GenreRayError("give only one of --encoder, --unlabelled and --pretrain-in-folds")
+    space.check_replaces(training.label)
     stored, recipe = SavedEncoder.load(encoder) if encoder else None, None
     if unlabelled or in_folds:
         training.check_takes_encoder()
@@ -84,7 +99,7 @@ def gather(
     features, others = features_of(source, extraction, space), None
     if unlabelled:
         like = Extraction(**features.settings.shaping()) if ready[1] else features.settings
-        others = features_of(unlabelled, like, space)
+        others = features_of(unlabelled, like, space, "extra")
     return Inputs(source, space, features, training, stored, recipe, others)
 
 

@@ -9,6 +9,7 @@ from genre_ray import storage
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.errors import GenreRayError
 from genre_ray.features import feature_set
+from genre_ray.stages.arguments import Overwrite
 from genre_ray.storage import weights
 
 
@@ -23,12 +24,13 @@ def inspect(
     plot: Annotated[
         str | None, Field(description="draw an audio file's scattering into this .png")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> dict[str, Any]:
     uri = storage.absolute(path)
     storage.check_access(uri)
     if plot and not storage.is_file(uri):
         raise GenreRayError(f"--plot draws an audio file, and {path} is not one")
-    return _of_audio(uri, plot) if storage.is_file(uri) else _of_folder(uri, verify)
+    return _of_audio(uri, plot, overwrite) if storage.is_file(uri) else _of_folder(uri, verify)
 
 
 def _of_folder(uri: str, verify: bool) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def _of_folder(uri: str, verify: bool) -> dict[str, Any]:
     raise GenreRayError(f"{uri} is not a feature set, an encoder, a model, a result or a file")
 
 
-def _of_audio(uri: str, plot: str | None) -> dict[str, Any]:
+def _of_audio(uri: str, plot: str | None, overwrite: bool) -> dict[str, Any]:
     from genre_ray.corpus.audio import load_audio
     from genre_ray.corpus.metadata import read_metadata
 
@@ -56,7 +58,7 @@ def _of_audio(uri: str, plot: str | None) -> dict[str, Any]:
     if plot:
         from genre_ray.evaluation import plots
 
-        plots.save(plots.scattering(waveform), plot)
+        plots.picture_at(plot, "inspect", overwrite).write(plots.scattering(waveform))
     facts = {
         "kind": "audio",
         "seconds": len(waveform) / SAMPLE_RATE,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from genre_ray.corpus.settings import Cataloguing
 from genre_ray.encoders.cache import EncoderCache
 from genre_ray.encoders.objectives import Pretraining
 from genre_ray.encoders.saved import SavedEncoder
@@ -12,8 +13,9 @@ from genre_ray.execution.settings import Resources
 from genre_ray.execution.train import on_workers
 from genre_ray.features.feature_set import FORMAT, FeatureSet
 from genre_ray.features.settings import Extraction
-from genre_ray.stages.arguments import Folder, Source
+from genre_ray.stages.arguments import Folder, Overwrite, Source
 from genre_ray.stages.extract import features_of
+from genre_ray.stages.recordings import recordings_of
 from genre_ray.stages.workspace import Workspace
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
@@ -26,11 +28,14 @@ def pretrain(
     out: Folder,
     pretraining: Pretraining = Pretraining(),
     extraction: Extraction = Extraction(),
+    cataloguing: Cataloguing = Cataloguing(),
     resources: Resources = Resources(),
+    overwrite: Overwrite = False,
 ) -> SavedEncoder:
     """Pre-train an encoder on a feature set, or on audio, and save it at `out`."""
-    space = Workspace.claim(out, "pretrain", resources, reading=source)
-    (encoder,) = encoders_for(features_of(source, extraction, space), [pretraining], space)
+    space = Workspace.claim("pretrain", source, out, resources, cataloguing, overwrite)
+    features = features_of(source, extraction, space, "unlabelled")
+    (encoder,) = encoders_for(features, [pretraining], space)
     encoder.save(space.root)
     return encoder
 
@@ -51,7 +56,7 @@ def encoders_for(
     if missing:
         space.check_shared(FORMAT.uri(features.uri))
         on_workers(work, space.resources, seconds=math.inf, cache=space.cache)
-    heard = frozenset(features.tracks["audio_hash"].to_pylist())
+    heard = recordings_of(features, space)
     saved = {
         recipe: SavedEncoder(
             cache.get(objective, tracks.layout),

@@ -1,21 +1,21 @@
-"""One vector a track, from audio: what predict and embed share."""
+"""One vector a track, from audio to a table: what predict and embed share."""
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field
 
 from genre_ray import progress, storage
 from genre_ray.corpus import tables
 from genre_ray.corpus.catalog import Row
+from genre_ray.corpus.settings import Cataloguing
 from genre_ray.corpus.sources import read_catalogs
 from genre_ray.errors import GenreRayError
 from genre_ray.execution import cluster
@@ -26,9 +26,11 @@ from genre_ray.features.plan import Plan
 from genre_ray.features.settings import Extraction
 from genre_ray.features.shards import write_shard
 from genre_ray.features.tracks import Track
+from genre_ray.features.update import is_large_part
 from genre_ray.fingerprints import fingerprint
 from genre_ray.stages.arguments import AUDIO
 from genre_ray.stages.extract import report_failures
+from genre_ray.storage.outputs import OutputFile
 from genre_ray.training.tracks import TrackFrames
 
 Sources = Annotated[Sequence[storage.Uri] | storage.Uri, Field(description=f"each {AUDIO}")]
@@ -44,50 +46,49 @@ def as_list(sources: Sources) -> list[storage.Uri]:
     return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
 
 
-@contextmanager
-def vectors(
-    reader: Reader, sources: Sources, out: storage.Uri | None, resources: Resources
-) -> Iterator[list[Row]]:
-    """Each track's id, location, outcome, detail and "vector", which is None if it failed.
+def tabulate(
+    reader: Reader,
+    to_table: Callable[[list[Row]], pa.Table],
+    sources: Sources,
+    target: OutputFile | None,
+    cataloguing: Cataloguing,
+    resources: Resources,
+) -> pa.Table:
+    """`to_table` gets each track's id, location, outcome, detail and "vector", None if it failed.
 
     Vectors are stored as a feature set of one frame a track, and so resume as extraction does.
-    That is kept until the block ends.
     """
-    target = out and cluster.check_durable(out)
-    if target:
-        tables.check_writable(target)
     for uri in map(storage.absolute, as_list(sources)):
-        if uri == target:
-            raise GenreRayError(f"{out} is an input as well: writing it would destroy it")
         if feature_set.FORMAT.is_at(uri):
             raise GenreRayError(f"{uri} is a feature set: give the audio, or its catalogue")
-    catalog = read_catalogs(as_list(sources))
+    catalog = read_catalogs(as_list(sources), cataloguing)
     with ExitStack() as stack:
-        kept = resources.cache or (target and f"{target}.work")
+        kept = resources.cache or (target and f"{target.uri}.work")
         scratch = cluster.check_durable(kept or stack.enter_context(tempfile.TemporaryDirectory()))
         key = fingerprint(reader.weights, reader.function.__name__)
-        root = storage.join(scratch, f"vectors-{key}")
-        feature_set.begin(root, reader.extraction)
+        feature_set.begin(root := storage.join(scratch, f"vectors-{key}"), reader.extraction)
         plan, function = Plan(root, catalog), partial(_applied, reader.function)
+        _check_losses(target, plan.rows())
+        title = "Reading tracks" * (len(plan.batches()) > 1)
         for tracks in map_tracks(
-            function, plan.batches(), reader.extraction, resources, title="Reading tracks"
+            function, plan.batches(), reader.extraction, resources, title=title
         ):
             plan.record(write_shard(root, tracks))
         found = plan.publish()
         frames = replace(TrackFrames.of_set(found), excerpts=np.ones(len(found.tracks), int))
-        stored = iter(frames.mapped(np.ravel))
-        rows = found.index.select(["id", "location", "outcome", "detail"]).to_pylist()
-        yield [row | {"vector": next(stored) if row["outcome"] == "ok" else None} for row in rows]
-        if kept and not resources.cache:
+        vectors = iter(frames.mapped(np.ravel))
+    rows = found.index.select(["id", "location", "outcome", "detail"]).to_pylist()
+    table = to_table(
+        [r | {"vector": next(vectors) if r["outcome"] == "ok" else None} for r in rows]
+    )
+    if target:
+        _check_losses(target, rows)
+        target.write(tables.encoded(table, target.uri))
+        failed = len(found.failures)
+        progress.say(f"Wrote {len(table):,} tracks to {target.uri}, {failed:,} of them failed")
+        report_failures(found.failures.to_pylist())
+        if not resources.cache:
             storage.delete_folder(root)
-
-
-def deliver(table: pa.Table, out: storage.Uri | None) -> pa.Table:
-    if out:
-        failures = table.select(["id", "outcome", "detail"]).filter(pc.field("outcome") != "ok")
-        tables.write_table(table, storage.absolute(out))
-        progress.say(f"Wrote {len(table):,} tracks to {out}, {len(failures):,} of them failed")
-        report_failures(failures.to_pylist())
     return table
 
 
@@ -98,3 +99,26 @@ def _applied(function: Callable[[np.ndarray], np.ndarray], tracks: Iterable[Trac
         else Track(record, [])
         for record, excerpts in tracks
     ]
+
+
+def _check_losses(target: OutputFile | None, rows: list[Row]) -> None:
+    """Refuse to replace good rows by failures, or by nothing where their audio has vanished."""
+    if not target or target.overwrite or not storage.is_file(target.uri):
+        return
+    earlier = tables.read_back(target.uri, ["id", "location", "outcome"])
+    good = [row for row in earlier if row["outcome"] == "ok"]
+    listed, usable = (
+        {row[name] for row in part for name in ("id", "location")}
+        for part in (rows, [row for row in rows if row["outcome"] in ("ok", None)])
+    )
+    gone = [row for row in good if usable.isdisjoint([row["id"], row["location"]])]
+    unlisted = {row["location"] for row in gone if listed.isdisjoint([row["id"], row["location"]])}
+    # Tracks that are simply others than before are no loss, nor are those left out by choice.
+    spared = unlisted if len(unlisted) == len(good) else storage.describe(unlisted).keys()
+    lost = [row for row in gone if row["location"] not in spared or not usable]
+    if is_large_part(lost, good):
+        raise GenreRayError(
+            f"the audio of {len(lost):,} of the {len(good):,} tracks in {target.uri} is away or"
+            f" unusable, such as {lost[0]['location']}, so the table stays as it was: bring the"
+            " audio back, or give --overwrite"
+        )

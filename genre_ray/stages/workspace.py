@@ -1,13 +1,20 @@
-"""A command's output folder, its cache, and the resources that it may use."""
+"""A command's output folder, its cache, and the options that apply to all its work."""
 
+import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
 from genre_ray import storage
+from genre_ray.corpus.settings import Cataloguing
+from genre_ray.corpus.spelling import spelling_key
 from genre_ray.errors import GenreRayError
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.storage import outputs
+from genre_ray.wording import some
+
+_RESULTS = ("model.json", "model/model.json", "metrics.json")
 
 
 @dataclass(frozen=True)
@@ -15,20 +22,27 @@ class Workspace:
     root: str
     cache: str
     resources: Resources
+    cataloguing: Cataloguing
+    overwrite: bool
 
     @classmethod
     def claim(
-        cls, out: storage.Uri, kind: str, resources: Resources, *, reading: storage.Uri
+        cls,
+        kind: str,
+        source: storage.Uri,
+        out: storage.Uri,
+        resources: Resources,
+        cataloguing: Cataloguing,
+        overwrite: bool,
     ) -> Self:
-        source = storage.absolute(reading)
-        storage.check_access(source)
-        if not storage.is_file(source) and next(storage.walk(source), None) is None:
-            raise GenreRayError(f"{reading} does not exist, or is an empty folder")
+        storage.check_access(uri := storage.absolute(source))
+        if not storage.is_file(uri) and next(storage.walk(uri, lambda *_: None), None) is None:
+            raise GenreRayError(f"{source} does not exist, or is an empty folder")
         root = cluster.check_durable(out)
         cache = cluster.check_durable(resources.cache or storage.join(root, "cache"))
         outputs.claim(root, kind)
         outputs.claim(cache, "cache")
-        return cls(root, cache, resources)
+        return cls(root, cache, resources, cataloguing, overwrite)
 
     @property
     def logs(self) -> str:
@@ -36,3 +50,24 @@ class Workspace:
 
     def check_shared(self, *inputs: str) -> None:
         cluster.check_shared(outputs.marker_of(self.root), outputs.marker_of(self.cache), *inputs)
+
+    def check_replaces(self, label: str, classes: Collection[str] | None = None) -> None:
+        """Refuse to replace a model or a result by one of another label, or that lacks classes."""
+        uris = (storage.join(self.root, name) for name in _RESULTS)
+        if self.overwrite or not (uri := next(filter(storage.is_file, uris), None)):
+            return
+        try:
+            earlier = json.loads(storage.read(uri))
+            its_label, its_classes = earlier.get("training", earlier)["label"], earlier["classes"]
+        except (ValueError, KeyError):  # it is damaged, so nothing is lost
+            return
+        kept = set(map(spelling_key, its_classes if classes is None else classes))
+        if its_label.lower() != label.lower():
+            difference = f"is for --label {its_label}, not {label}"
+        elif lost := [name for name in its_classes if spelling_key(name) not in kept]:
+            difference = f"knows {some(lost)}, which these tracks lack"
+        else:
+            return
+        raise GenreRayError(
+            f"what {self.root} holds {difference}: choose another folder, or give --overwrite"
+        )

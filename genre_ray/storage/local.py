@@ -92,6 +92,8 @@ class LocalStore:
         for uri in sorted_uris:
             try:
                 found = os.stat(uri)
+            except ValueError:  # a name that no file can have
+                continue
             except OSError as error:
                 if error.errno in _FAULTS:
                     raise

@@ -47,7 +47,7 @@ class Checkpointer:
         self.advance(len(self.history), total)
 
     def advance(self, done: float, total: int) -> None:
-        if self.workers.is_leader and self.title:
+        if self.workers.is_leader:
             detail = f"loss {self.history[-1]['loss']:.4g}" if self.history else ""
             progress.advance(self.title, done, total, detail)
 

@@ -28,16 +28,20 @@ def demo(
         storage.Uri | None, Field(description="your own music, one sub-folder a genre")
     ] = None,
 ) -> dict[str, Any]:
-    """Leave the result of `run` in `out`/run. With `audio`, that folder takes the music's place."""
+    """Leave the result of `run` in `out`/run. With `audio`, that folder takes the music's place.
+
+    Each demo replaces the last.
+    """
     root = cluster.check_durable(out)
     outputs.claim(root, "demo")
     result = storage.join(root, "run")
     if audio:
-        return run(audio, out=result)
+        return run(audio, out=result, overwrite=True)
     progress.say(GENERATED)
     return run(
         write_music(storage.join(root, "music"), artists=range(5), pieces=4),
         out=result,
+        overwrite=True,
         unlabelled=write_music(storage.join(root, "unlabelled"), artists=range(5, 10), pieces=2),
         notes=[GENERATED],
         splitting=Splitting(folds=5),

@@ -9,6 +9,7 @@ from pydantic import Field
 from genre_ray import storage
 from genre_ray.classifiers.methods import Training
 from genre_ray.corpus.genres import GTZAN
+from genre_ray.corpus.settings import Cataloguing
 from genre_ray.encoders.objectives import Pretraining
 from genre_ray.errors import GenreRayError
 from genre_ray.evaluation import plots, report
@@ -17,7 +18,7 @@ from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.settings import Extraction
-from genre_ray.stages.arguments import Folder, Unlabelled
+from genre_ray.stages.arguments import Folder, Overwrite, Unlabelled
 from genre_ray.stages.experiment import Experiment
 from genre_ray.stages.inputs import gather
 from genre_ray.stages.workspace import Workspace
@@ -60,13 +61,17 @@ def reproduce(
     ] = "both",
     max_epochs: Annotated[int, Field(ge=1, description="cut every training short here")] = 500,
     pretraining: Pretraining = Pretraining(),
+    cataloguing: Cataloguing = Cataloguing(),
     resources: Resources = Resources(),
+    overwrite: Overwrite = False,
 ) -> dict[str, Any]:
     """Leave results.json and report.html in `out`. Finished folds and layers are not redone."""
     if paper != "kar" and not unlabelled:
         raise GenreRayError("Kleć and Koržinek pre-train: give --unlabelled, or use --paper kar")
     study = _Study(
-        Workspace.claim(out, "reproduce", resources, reading=source), max_epochs, pretraining.seed
+        Workspace.claim("reproduce", source, out, resources, cataloguing, overwrite),
+        max_epochs,
+        pretraining.seed,
     )
     if max_epochs < 500:
         study.notes.append(f"Training was cut short at {max_epochs} epochs.")

@@ -1,14 +1,17 @@
 """The whole job: extract, sweep, pre-train, cross-validate, and train the final model."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat
 
 from genre_ray import storage
 from genre_ray.classifiers.methods import Training
+from genre_ray.corpus.settings import Cataloguing
+from genre_ray.encoders import saved
 from genre_ray.encoders.objectives import Pretraining
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.evaluation import report
@@ -17,13 +20,14 @@ from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.features.settings import Extraction
 from genre_ray.settings import CommaSeparated
-from genre_ray.stages.arguments import Folder, Source, Unlabelled
+from genre_ray.stages.arguments import Folder, Overwrite, Source, Unlabelled
 from genre_ray.stages.experiment import Experiment, with_score
 from genre_ray.stages.inputs import gather
 from genre_ray.stages.pretrain import encoders_for
 from genre_ray.stages.search import Search
 from genre_ray.stages.trials import run_trials
 from genre_ray.stages.workspace import Workspace
+from genre_ray.storage import weights
 
 _TRIAL_ITERATIONS = 40
 _TRIAL_PASSES = 5
@@ -45,17 +49,20 @@ def run(
     splitting: Splitting = Splitting(),
     pretraining: Pretraining = Pretraining(),
     extraction: Extraction = Extraction(),
+    cataloguing: Cataloguing = Cataloguing(),
     resources: Resources = Resources(),
+    overwrite: Overwrite = False,
 ) -> dict[str, Any]:
     """Leave model/, metrics.json and report.html in `out`, and return the metrics.
 
     With `unlabelled`, the network is pre-trained. Unless `pretraining` fixes β, each fold
     chooses among `betas` by probes on its own training tracks. `notes` head the report.
     """
-    space = Workspace.claim(out, "run", resources, reading=source)
+    space = Workspace.claim("run", source, out, resources, cataloguing, overwrite)
     seconds: dict[str, float] = {}
     with _timed(seconds, "extract"):
         inputs = gather(source, space, training, extraction, pretraining, unlabelled=unlabelled)
+    final = Experiment.for_model(inputs, splitting, trial=False)
     experiment = Experiment.of(inputs, splitting).without_test_tracks()
 
     extra: dict[str, Any] = {"seconds": seconds}
@@ -71,15 +78,22 @@ def run(
             encoders = encoders_for(others, recipes, space)
 
     *starts, encoder = encoders
-    with _timed(seconds, "evaluate"):
-        held_out = experiment.cross_validate(starts)
+    # A given split's one fold is the model itself, and is scored as that is trained.
+    if experiment.data.splitting.split != "given":
+        with _timed(seconds, "evaluate"):
+            experiment.cross_validate(starts)
     with _timed(seconds, "finetune"):
-        model = Experiment.for_model(inputs, splitting, trial=False).train_model(encoder)
+        model = final.train_model(encoder)
+    held_out = experiment.cross_validate(starts)
     results = experiment.summarise(held_out, encoder) | extra
     results["notes"][:0] = notes
+    with_score(model, results).save(storage.join(space.root, "model"))
     if encoder:
         encoder.save(storage.join(space.root, "encoder"))
-    with_score(model, results).save(storage.join(space.root, "model"))
+    elif saved.FORMAT.is_at(earlier := storage.join(space.root, "encoder")):
+        weights.delete(saved.FORMAT, earlier)
+        with suppress(OSError):
+            os.rmdir(earlier)
     report.write_results(space.root, results, experiment.data, held_out, inputs.features.failures)
     return results
 

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from genre_ray.features.extractor import Extractor
 from genre_ray.features.layout import Layout
 from genre_ray.features.scattering.columns import check_shape, columns
+from genre_ray.features.sketches import scattering_levels
 from genre_ray.settings import CommaSeparated
 
 
@@ -29,9 +30,8 @@ class ScatteringExtractor(Extractor):
 
     @property
     def layout(self) -> Layout:
-        orders = self._orders()
-        step = self.window / 2 / self.sample_rate
-        return Layout(len(orders), step, range(1, 1 + orders.count(1)))
+        hertz, width = self._shape()
+        return Layout(width, self.window / 2 / self.sample_rate, range(1, 1 + len(hertz)))
 
     def transform(self, waveform: np.ndarray, device: str = "cpu") -> np.ndarray:
         import torch  # a worker that only decodes needs none
@@ -39,8 +39,18 @@ class ScatteringExtractor(Extractor):
         with torch.inference_mode():
             return _transform(self)(torch.from_numpy(waveform).to(device)).cpu().numpy()
 
-    def _orders(self) -> list[int]:
-        return [column.order for column in columns(self.q, self.window)]
+    def levels(self, frames: np.ndarray) -> np.ndarray:
+        return scattering_levels(frames, self._shape()[0], log=self.log)
+
+    def _shape(self) -> tuple[list[float], int]:
+        """The centre of each first-order wavelet in Hz, and the number of columns."""
+        return _shape(self.q, self.window)
+
+
+@cache
+def _shape(q: tuple[int, int], window: int) -> tuple[list[float], int]:
+    found = columns(q, window)
+    return [column.center_hz or 0 for column in found if column.order == 1], len(found)
 
 
 @cache
