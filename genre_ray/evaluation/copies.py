@@ -24,7 +24,7 @@ _RUN = (0, 4, 8, 12)  # the steps that are sorted together, counted from the fir
 _ORDERS = 16
 _SAMPLED_STEPS = 16
 _MAX_MISMATCH = 0.3  # the share of bits in which a proposal may differ
-_MAX_REJECTIONS = 8  # a sketch's share of fruitless comparisons, which bounds the time
+_MAX_REJECTIONS = 8  # two sketches that each failed this often are not compared, to bound the time
 _CHUNK = 1 << 16
 
 
@@ -39,7 +39,7 @@ def find_copies(
     """Sorted (n, 2) positions of copies: i < j in `sketches`, or i in it and j in `others`.
 
     A pair that the rest already connect is left out, so k copies of a recording make k - 1 pairs.
-    Every sketch that has a copy is in some pair.
+    Every sketch that has a copy is in some pair. Copies must share at least 3 s of sound.
     """
     everything = [*sketches, *(() if others is None else others)]
     steps = _Steps(everything)
@@ -48,7 +48,7 @@ def find_copies(
     rejections = np.zeros(len(everything), int)
     rejected, pairs = set(), []
 
-    def is_open(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    def is_open(i: np.ndarray | int, j: np.ndarray | int) -> np.ndarray:
         has_tries = (rejections[i] < _MAX_REJECTIONS) | (rejections[j] < _MAX_REJECTIONS)
         return has_tries & (sets.labels[i] != sets.labels[j])
 
@@ -114,34 +114,33 @@ class _Steps:
 
     def sorted_runs(self) -> Iterator[np.ndarray]:
         """Where each run starts, in chunks, in one order after another."""
-        span = _RUN[-1]
-        is_run = self.owners[:-span] == self.owners[span:]
+        is_run = self.owners[: -_RUN[-1]] == self.owners[_RUN[-1] :]
         for offset in _RUN:
             is_run &= self.words[offset:][: len(is_run)] != 0
         # A key holds its run's position in its low bits, so that a plain sort will do.
         position_mask = np.uint64((1 << len(self.words).bit_length()) - 1)
         keys = np.empty(np.count_nonzero(is_run), np.uint64)
-        random = np.random.default_rng(0)
         for order in range(_ORDERS):
-            # Each band's bit comes from one step of the run, and another band leads each time.
-            source = random.integers(len(_RUN), size=BITS)
-            masks = [
-                sum(1 << int(b) for b in np.flatnonzero(source == n)) for n in range(len(_RUN))
-            ]
-            turn, filled = order * 19 % BITS, 0
+            filled = 0
             for start in range(0, len(is_run), _CHUNK):
                 chosen = is_run[start : start + _CHUNK]
-                mixed = np.zeros(len(chosen), np.uint64)
-                for offset, mask in zip(_RUN, masks, strict=True):
-                    mixed |= self.words[start + offset :][: len(chosen)] & mask
-                mixed = ((mixed << turn) | (mixed >> (BITS - turn))) << (64 - BITS)
                 positions = np.arange(start, start + len(chosen), dtype=np.uint64)
-                part = (mixed & ~position_mask | positions)[chosen]
+                part = (self._keys(start, len(chosen), order) & ~position_mask | positions)[chosen]
                 keys[filled : filled + len(part)] = part
                 filled += len(part)
             keys.sort()
             for start in range(0, len(keys), _CHUNK):
                 yield (keys[start : start + _CHUNK + 1] & position_mask).astype(int)
+
+    def _keys(self, start: int, count: int, order: int) -> np.ndarray:
+        """Each band's bit from one step of the run. The order says which, and which band leads."""
+        source = np.random.default_rng(order).choice(_RUN, BITS)
+        mixed = np.zeros(count, np.uint64)
+        for offset in _RUN:
+            mask = sum(1 << bit for bit in np.flatnonzero(source == offset).tolist())
+            mixed |= self.words[start + offset :][:count] & mask
+        turn = order * BITS // _ORDERS
+        return ((mixed << turn) | (mixed >> (BITS - turn))) << (64 - BITS)
 
     def proposals(self, first: np.ndarray, second: np.ndarray) -> list[list[int]]:
         """(sketch, sketch, lag), best first, for those pairs of runs that may be of copies."""
