@@ -69,6 +69,14 @@ def test_rays_own_reason_comes_before_the_signal_that_it_raised():
     assert describe(log) == "Ray ended the command: mmap failed"
 
 
+def test_a_head_that_dies_under_a_command_is_named():
+    log = (
+        "[2027-01-04 23:17:50,291 E 7 8] rpc_client.h:204: Failed to connect to GCS within 60"
+        " seconds. GCS may have been killed. The program will terminate.\n"
+    )
+    assert describe(log) == "Ray lost its head node: Failed to connect to GCS within 60 seconds"
+
+
 def test_only_a_closed_output_makes_a_broken_pipe_harmless(tmp_path):
     elsewhere = doing("ours, theirs = os.pipe(); os.close(ours); os.write(theirs, b'x')", tmp_path)
     assert "Broken pipe" in finish(elsewhere, status=1).stderr

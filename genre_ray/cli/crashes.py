@@ -18,9 +18,11 @@ _WAIT = 'trap "" INT TERM HUP; read -r all_is_well || exec "$@"'
 _TAIL_BYTES = 100_000
 _LONGEST_CAUSE = 300
 _SHOW_CURSOR = "\x1b[?25h"  # a progress bar hides it
+_RAY_LINE = r"^\[[\d :,-]+ {level} \d+ \d+\] (?:\S+: )?"
 # The most telling first.
 _CAUSES = {
-    r"^\[[\d :,-]+ C \d+ \d+\] (?:\S+: )?(.+)": "Ray ended the command",  # its fatal level
+    _RAY_LINE.format(level="C") + "(.+)": "Ray ended the command",
+    _RAY_LINE.format(level="E") + r"(.+?)\. .*will terminate": "Ray lost its head node",
     r"^\s*what\(\): (.+)": "a C++ library ended the command",
     r"^Fatal Python error: (.+)": "the command crashed",
 }
