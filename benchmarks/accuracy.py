@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 import genre_ray
 from genre_ray import Pretraining, Resources, Splitting, Training
 from genre_ray.classifiers.intervals import accuracy_interval, paired_difference
-from genre_ray.corpus.listing import relative_to
 from genre_ray.corpus.tables import write_table
 from genre_ray.execution.cluster import ray_scope
 

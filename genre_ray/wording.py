@@ -1,6 +1,7 @@
 """Figures and lists, as messages and reports give them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -12,5 +13,16 @@ def headline(metrics: dict[str, Any]) -> str:
     return f"{metrics['split_description']}: {metrics['headline']}"
 
 
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def some(names: Iterable[str], most: int = 4) -> str:
+    listed = list(names)
+    rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest
+
+
+def tally(counts: Counter[str], most: int) -> str:
+    return some((f"{name}: {count:,}" for name, count in counts.most_common()), most)

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from genre_ray import Cataloguing, GenreRayError, read_catalog, storage
 from genre_ray.corpus import tables
 from genre_ray.corpus.listing import relative_to
-from genre_ray.corpus.tables import write_table
 from genre_ray.corpus.locations import check_locations
 from genre_ray.corpus.spelling import one_spelling, respelled
 from genre_ray.corpus.split_names import SPLIT_NAMES
+from genre_ray.corpus.tables import write_table
 from tests.libraries import catalog_of, column, touch
 from tests.signals import chirp, encode
 

@@ -76,7 +76,11 @@ def test_the_command_line_beats_a_section_which_beats_the_top(tmp_path, monkeypa
         ("[extract]\nbeta = 3", r"\[extract\] .* unknown option 'beta'"),
         ("beta = ", "not valid"),
         ("cache = ''", "--cache is ''"),
-        ("beta = nan", "--beta is nan"),
+        ("beta = nan", "--beta is 'nan'"),
+        ("seed = true", "--seed is 'True'"),
+        ("layers = 1.000", "without a dot"),
+        ("weight_decay = 1\nWeight-Decay = 2", "'weight_decay' twice"),
+        ("[pretrain]\nbeta = 1\n[Pretrain]\nbeta = 2", "'pretrain' twice"),
     ],
 )
 def test_a_bad_config_names_the_cause(tmp_path, config, cause):

@@ -102,6 +102,7 @@ def test_shuffled_labels_score_at_chance(music, tmp_path, method):
         genre_ray.evaluate(
             source,
             out=tmp_path / "out",
+            overwrite=True,
             training=Training(method=method, label=f"shuffle{n}", **options),
             splitting=Splitting(split="random", folds=4),
         )["accuracy"]

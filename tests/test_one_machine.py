@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ import torch
 
 import genre_ray
 from genre_ray.encoders.saved import SavedEncoder
-from genre_ray.execution import cluster
 from genre_ray.execution.cluster import LOOPBACK_SWITCH
 from genre_ray.execution.placement import runs_here
 from genre_ray.features.shards import as_matrix
@@ -95,7 +95,7 @@ def test_ray_is_kept_to_loopback_before_it_is_imported(music, features, tmp_path
     ],
 )
 def test_one_rule_places_all_work(resources, seconds, pieces, here, monkeypatch):
-    monkeypatch.setattr(cluster, "_is_connected", lambda: False)
+    monkeypatch.setitem(sys.modules, "ray", types.SimpleNamespace(is_initialized=bool))
     assert runs_here(genre_ray.Resources(**resources), seconds=seconds, pieces=pieces) == here
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:9")
     assert not runs_here(genre_ray.Resources(**resources), seconds=seconds, pieces=pieces)

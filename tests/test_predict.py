@@ -12,7 +12,7 @@ import soundfile
 import genre_ray
 from genre_ray import GenreRayError, Training, storage
 from genre_ray.execution import data
-from genre_ray.stages import predict
+from genre_ray.storage.outputs import OutputFile
 from genre_ray.workflows.synthetic import STYLES, compose
 from tests.signals import encode
 
@@ -62,7 +62,7 @@ def test_a_stopped_catalogue_resumes_with_the_same_answers(
 ):
     expected = genre_ray.predict(finished_run, songs).to_pandas()
     with monkeypatch.context() as patch:
-        patch.setattr(predict, "deliver", lambda *_: sys.exit())
+        patch.setattr(OutputFile, "write", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             genre_ray.predict(finished_run, songs, out=f"{prefix}/labels.parquet")
     monkeypatch.setattr(data._Job, "run", None)  # nothing is left to compute

@@ -103,10 +103,51 @@ def test_given_lists_are_followed_except_for_copies_of_test_tracks():
         Splitting(split="given"),
     )
     (fold,) = data.folds()
-    assert fold.rest.tolist() == list(range(1, 42))
-    assert fold.rest[fold.is_validation].tolist() == list(range(30, 42))
-    assert fold.test.tolist() == list(range(42, 54))
-    assert data.duplicates() == [["0", "50"]]
+    ids = np.array(data.tracks["id"].to_pylist(), int)
+    assert ids[fold.rest].tolist() == list(range(1, 42))
+    assert ids[fold.rest[fold.is_validation]].tolist() == list(range(30, 42))
+    assert ids[fold.test].tolist() == list(range(42, 54))
+    assert "1 tracks are copies or other parts of test recordings" in data.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("parts", "split", "tested", "note"),
+    [
+        (("train", "test"), "given", 30, "own split is followed"),
+        (("Training", "val"), "given", 30, "own split is followed"),
+        (("train", None), "artist", 60, "not followed: a given split needs"),
+        (("A", "B"), "artist", 60, "not followed: split 'a' is none of"),
+    ],
+)
+def test_auto_follows_a_split_column_or_says_why_not(parts, split, tested, note):
+    table = tracks(split=np.repeat(parts, 30).tolist(), artist=[str(n % 55) for n in range(60)])
+    data = labelled(table, "genre", Splitting())
+    assert (data.splitting.split, sum(len(fold.test) for fold in data.folds())) == (split, tested)
+    assert note in data.notes[0]
+    assert len(data.whole().rest) == tested
+    assert ("5 of 30 test tracks are by artists" in data.notes[-1]) == (split == "given")
+
+
+def test_guests_join_their_hosts_and_unknown_artists_stand_alone():
+    credits = ["Ann Lee", "Ann Lee feat. Bo Ray", "bo ray; Cy Fox", "Cy Fox", "Di Orr", "Ed Poe"]
+    data = labelled(tracks(artist=credits + ["Unknown Artist"] * 54), "genre", Splitting())
+    assert data.groups[:6].tolist() == [0, 0, 0, 0, 1, 2]
+    assert max(len(fold.test) for fold in data.folds()) <= 7
+    assert "54 tracks have no artist" in data.notes[0]
+    named = tracks(artist=["x", "y", "[unknown]"] * 20)
+    assert labelled(named, "artist", Splitting()).task.classes == ["x", "y"]
+
+
+def test_the_headline_shows_what_guessing_gets_and_balance_where_classes_are_uneven():
+    def headline(truth):
+        every, always_a = np.arange(100), np.tile([0.9, 0.1], (100, 1))
+        held_out = HeldOut(every, every % 2, truth, every, always_a, None, [], 0)
+        return SingleLabel(["a", "b"]).metrics(held_out)["headline"]
+
+    uneven, even = headline(np.arange(100) // 95), headline(np.arange(100) % 2)
+    assert uneven.startswith("95.0% of 100 tracks right")
+    assert "always guessing a gets 95.0%. Balanced accuracy is 50.0%" in uneven
+    assert even.endswith("always guessing a gets 50.0%")
 
 
 @pytest.mark.parametrize(

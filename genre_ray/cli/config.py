@@ -29,24 +29,34 @@ def _configured(path: str | None, command: Command, commands: Sequence[Command])
         content = tomllib.loads(storage.read(storage.absolute(path)).decode("utf-8-sig"))
     except ValueError as error:
         raise GenreRayError(f"{path} is not valid UTF-8 TOML: {error}") from None
-    known = {each.name: each.names() for each in commands}
-    top = {key: value for key, value in content.items() if not isinstance(value, dict)}
-    values = _checked(top, set().union(*known.values()), path)
-    values = {key: value for key, value in values.items() if key in known[command.name]}
-    for key in content.keys() - top.keys():
-        if key.lower() not in known:
+    by_name = {each.name: each for each in commands}
+    top = _normalised({k: v for k, v in content.items() if not isinstance(v, dict)}, path)
+    sections = _normalised({k: v for k, v in content.items() if isinstance(v, dict)}, path)
+    if top.keys() - command.names():  # only then, since it imports every stage
+        _check_known(top, set().union(*(each.names() for each in commands)), path)
+    for name, section in sections.items():
+        if name not in by_name:
             raise GenreRayError(
-                f"{path} has a section [{key}], which is no command{suggestion(key, known)}"
+                f"{path} has a section [{name}], which is no command{suggestion(name, by_name)}"
             )
-        section = _checked(content[key], known[key.lower()], f"[{key}] in {path}")
-        values |= section if key.lower() == command.name else {}
-    return values
+        sections[name] = _normalised(section, f"[{name}] in {path}")
+        _check_known(sections[name], by_name[name].names(), f"[{name}] in {path}")
+    # Numbers go on as text, to be judged as on the command line: `true` is no seed.
+    values = top | sections.get(command.name, {})
+    return {k: str(v) if isinstance(v, int | float) else v for k, v in values.items()}
 
 
-def _checked(values: dict[str, Any], known: set[str], place: str) -> dict[str, Any]:
-    renamed = {key.lower().replace("-", "_"): value for key, value in values.items()}
-    if unknown := sorted(renamed.keys() - known):
+def _normalised(values: dict[str, Any], place: str) -> dict[str, Any]:
+    renamed: dict[str, Any] = {}
+    for key, value in values.items():
+        if (name := key.lower().replace("-", "_")) in renamed:
+            raise GenreRayError(f"{place} has {name!r} twice, in two spellings")
+        renamed[name] = value
+    return renamed
+
+
+def _check_known(values: dict[str, Any], known: set[str], place: str) -> None:
+    if unknown := sorted(values.keys() - known):
         raise GenreRayError(
             f"{place} has an unknown option {unknown[0]!r}{suggestion(unknown[0], known)}"
         )
-    return renamed

@@ -1,7 +1,6 @@
 """What each command prints of its stage's result. Heavy modules are imported only when needed."""
 
 import json as json_module
-from collections import Counter
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -16,14 +15,7 @@ Json = Annotated[bool, Field(description="print JSON")]
 
 
 def catalog(terminal: Terminal, tracks: Any, out: str) -> None:
-    genres = tracks["genre"].to_pylist()
-    terminal.table(["genre", "tracks"], Counter(filter(None, genres)).most_common(30))
-    tags = tracks["tags"].to_pylist()
-    tagged = sum(bool(names) and not genre for genre, names in zip(genres, tags, strict=True))
-    cause = f", {tagged:,} of them because their tags give several genres or none" * bool(tagged)
-    terminal.print(
-        f"Wrote {len(tracks):,} tracks to {out}. {genres.count(None):,} are unlabelled{cause}."
-    )
+    terminal.print(f"Wrote {len(tracks):,} tracks to {out}")
 
 
 def features(terminal: Terminal, found: Any, out: str) -> None:

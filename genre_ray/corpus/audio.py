@@ -15,7 +15,7 @@ from genre_ray.corpus.metadata import metadata_of
 from genre_ray.corpus.mixing import MAX_SECONDS, RATES, Mixer
 from genre_ray.corpus.packets import FrameReader
 from genre_ray.errors import BadTrackError, GenreRayError
-from genre_ray.storage.base import patiently
+from genre_ray.storage.base import with_retries
 
 _USUAL_BYTES_PER_SECOND = 32_000  # 256 kbit/s
 
@@ -62,7 +62,7 @@ def load_audio(
         raise GenreRayError(f"offset is {offset} and duration {duration}: use seconds, 0 or more")
     excerpt = Excerpt(storage.absolute(uri), offset, duration, int(sample_rate))
     try:
-        return patiently(lambda: decode(excerpt)).waveform
+        return with_retries(lambda: decode(excerpt)).waveform
     except BadTrackError as error:
         raise GenreRayError(f"{uri} is {error}") from None
 

@@ -19,7 +19,7 @@ import numpy as np
 from genre_ray.corpus.audio import Audio, Excerpt, decode
 from genre_ray.errors import BadTrackError, GenreRayError
 from genre_ray.memory import reuse_freed_arrays
-from genre_ray.storage.base import patiently
+from genre_ray.storage.base import with_retries
 
 LOOK_AHEAD = 6
 """Files worth announcing: enough to hide 0.3 s of a store's delay behind the work on others."""
@@ -51,14 +51,14 @@ class Decoder:
         """
         timeout = self._timeout_seconds + size / _SLOWEST_BYTES_PER_SECOND
         try:
-            return patiently(lambda: self._ask([excerpt, *upcoming], timeout))
+            return with_retries(lambda: self._ask([excerpt, *upcoming], timeout))
         except BadTrackError as error:
             if error.cause not in ("crashed", "timed_out"):
                 raise
         except _DecoderDiedError:
             pass
         # Once may be chance, such as a moment's want of memory.
-        return patiently(lambda: self._ask([excerpt, *upcoming], timeout))
+        return with_retries(lambda: self._ask([excerpt, *upcoming], timeout))
 
     def start(self) -> subprocess.Popen[bytes]:
         if self._child is None:

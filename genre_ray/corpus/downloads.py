@@ -13,8 +13,8 @@ from genre_ray import progress, storage
 from genre_ray.corpus import tables
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.web import Client, RefusedError, UnansweredError
-from genre_ray.corpus.wording import counted
 from genre_ray.fingerprints import fingerprint
+from genre_ray.wording import counted
 
 _RECORDS = ".genre-ray-urls"
 _COMPARED_BYTES = 1 << 18

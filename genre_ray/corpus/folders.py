@@ -13,9 +13,9 @@ from genre_ray.corpus import catalog, columns, file_kinds, gtzan, listing
 from genre_ray.corpus.grids import UnknownSourceError
 from genre_ray.corpus.layout import Path, read_layout
 from genre_ray.corpus.split_names import SPLIT_NAMES as SPLIT_NAMES
-from genre_ray.corpus.wording import some
 from genre_ray.errors import GenreRayError
 from genre_ray.storage.base import FileInfo
+from genre_ray.wording import some
 
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _DOCUMENT = re.compile(r"(?i:licen[cs]e|readme|copying|makefile|dockerfile)\b|events\.out\.")

@@ -10,8 +10,8 @@ from genre_ray.corpus.cells import read_cells
 from genre_ray.corpus.grids import LINE, TOTAL, Header, column_key
 from genre_ray.corpus.spelling import one_spelling, spelling_key
 from genre_ray.corpus.tags import family_and_name, sole, split_cells, tag
-from genre_ray.corpus.wording import tally
 from genre_ray.errors import GenreRayError
+from genre_ray.wording import tally
 
 GenreMap = dict[str, str]
 

@@ -14,7 +14,7 @@ from genre_ray.corpus import file_kinds
 from genre_ray.corpus.spelling import spelling_key
 from genre_ray.corpus.split_names import parts_named
 from genre_ray.corpus.vocabulary import is_genre, mostly_genres
-from genre_ray.corpus.wording import some
+from genre_ray.wording import some
 
 Path = tuple[str, ...]
 

@@ -11,8 +11,8 @@ from genre_ray.corpus import catalog, columns, file_kinds, locations, published,
 from genre_ray.corpus.cells import read_cells
 from genre_ray.corpus.grids import LINE, TOTAL, Header
 from genre_ray.corpus.split_names import SPLIT_NAMES, parts_named
-from genre_ray.corpus.wording import counted, some, tally
 from genre_ray.errors import GenreRayError
+from genre_ray.wording import counted, some, tally
 
 NO_VALUE = frozenset({"n/a", "#n/a", "-", "?", "na", "nan", "null", "none"})
 

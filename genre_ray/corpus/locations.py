@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from genre_ray import progress, storage
 from genre_ray.corpus import columns
-from genre_ray.corpus.wording import counted
 from genre_ray.errors import GenreRayError
+from genre_ray.wording import counted
 
 _WINDOWS_DRIVE = "^[A-Za-z]:/"
 _SAMPLE = 32

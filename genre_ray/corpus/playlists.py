@@ -16,7 +16,7 @@ from genre_ray.corpus import columns, file_kinds, grids, texts
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.grids import UnknownSourceError
 from genre_ray.errors import GenreRayError
-from genre_ray.storage.base import patiently
+from genre_ray.storage.base import with_retries
 
 # EXTINF is "artist - title" from some players and "title - artist" from others, so it stays whole.
 _DIRECTIVE = re.compile(r"#EXT(?:INF:[^,]*,(?P<title>.*)|GENRE:(?P<genre>.*))", re.IGNORECASE)
@@ -64,7 +64,7 @@ def xml_root(uri: str) -> str:
             return root.tag.rpartition("}")[2]
 
     try:
-        return patiently(read)
+        return with_retries(read)
     except ElementTree.ParseError as error:
         raise GenreRayError(f"{uri} is not valid XML: {error}") from None
 

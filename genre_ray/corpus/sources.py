@@ -26,9 +26,9 @@ from genre_ray.corpus import (
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.grids import UnknownSourceError
 from genre_ray.corpus.settings import Cataloguing
-from genre_ray.corpus.wording import some
 from genre_ray.errors import GenreRayError, StorageUnavailableError
-from genre_ray.storage.base import patiently
+from genre_ray.storage.base import with_retries
+from genre_ray.wording import some
 
 _XML = (".xml", ".xspf", ".nml", ".xml.gz")
 
@@ -183,7 +183,7 @@ def _add_file_tags(rows: list[Row], *, label: bool) -> None:
 
     genre_cells = []
     with ThreadPoolExecutor(16) as pool:
-        found = pool.map(lambda row: patiently(lambda: read_metadata(row["location"])), rows)
+        found = pool.map(lambda row: with_retries(lambda: read_metadata(row["location"])), rows)
         for done, (row, known) in enumerate(zip(rows, found, strict=True), start=1):
             genre_cells.append(known.pop("genre", None))
             row.update({name: row.get(name) or value for name, value in known.items()})

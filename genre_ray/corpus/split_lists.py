@@ -7,8 +7,8 @@ from genre_ray.corpus import file_kinds, listing, texts
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.grids import UnknownSourceError
 from genre_ray.corpus.gtzan import path_key
-from genre_ray.corpus.wording import some
 from genre_ray.errors import GenreRayError
+from genre_ray.wording import some
 
 Key = tuple[str, ...]
 

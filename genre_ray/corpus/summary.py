@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from genre_ray import progress
 from genre_ray.corpus import columns
-from genre_ray.corpus.wording import counted, some, tally
+from genre_ray.wording import counted, some, tally
 
 
 def say_contents(catalog: pa.Table, source: str, respellings: dict[str, str]) -> None:

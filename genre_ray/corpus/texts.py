@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from genre_ray import progress, storage
 from genre_ray.corpus import catalog
 from genre_ray.corpus.grids import UnknownSourceError
-from genre_ray.storage.base import patiently
+from genre_ray.storage.base import with_retries
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # of those that fit, the first is taken
 _CHUNK_BYTES = 1 << 22
@@ -59,4 +59,4 @@ def check_length(uri: str, *, lines_a_row: int = 1) -> None:
                 if lines > lines_a_row * catalog.MAX_TRACKS + 1:  # and a header
                     raise catalog.too_many(uri)
 
-    patiently(count)
+    with_retries(count)

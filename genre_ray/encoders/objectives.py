@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.features.layout import Layout
@@ -30,8 +30,14 @@ def _odd(frames: int) -> int:
     return frames
 
 
+def _undotted(units: Any) -> Any:
+    if isinstance(units, str) and "." in units:
+        raise ValueError("write whole numbers without a dot, as in 1000,747")
+    return units
+
+
 Layers = Annotated[
-    tuple[Annotated[int, Field(ge=1, le=32768)], ...],
+    tuple[Annotated[int, Field(ge=1, le=32768), BeforeValidator(_undotted)], ...],
     CommaSeparated,
     Field(min_length=1, max_length=16, description="units in each hidden layer"),
 ]

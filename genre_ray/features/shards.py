@@ -15,7 +15,7 @@ from genre_ray.corpus.catalog import Row
 from genre_ray.errors import GenreRayError
 from genre_ray.features.tracks import Track
 from genre_ray.fingerprints import fingerprint
-from genre_ray.storage.base import patiently
+from genre_ray.storage.base import with_retries
 
 TRACKS_PER_SHARD = 32
 FOLDER = "shards"
@@ -79,7 +79,7 @@ def read_records(uri: str) -> list[Row]:
             return json.loads(pq.read_schema(file).metadata[b"receipts"])
 
     try:
-        return patiently(read)
+        return with_retries(read)
     except (pa.ArrowException, OSError) as error:
         _raise_unless_damage(error)
         return []

@@ -12,7 +12,7 @@ from genre_ray.corpus.containers import is_chained_ogg
 from genre_ray.features import feature_set, shards
 from genre_ray.features.feature_set import RECORD_SCHEMA
 from genre_ray.features.tracks import Request
-from genre_ray.storage.base import patiently
+from genre_ray.storage.base import with_retries
 from genre_ray.storage.reading_ahead import read_ahead
 
 # These can pass without the file changing, so every run tries them again.
@@ -60,6 +60,6 @@ def is_current(record: Row, request: Request) -> bool:
             return is_chained_ogg(file)
 
     try:
-        return not patiently(is_chained)
+        return not with_retries(is_chained)
     except (FileNotFoundError, PermissionError):
         return False

@@ -7,7 +7,7 @@ from functools import cache
 from typing import BinaryIO
 
 from genre_ray.errors import GenreRayError
-from genre_ray.storage.base import FileInfo, OnSkip, Store, patiently
+from genre_ray.storage.base import FileInfo, OnSkip, Store, with_retries
 from genre_ray.storage.local import LocalStore
 
 Uri = str | os.PathLike[str]
@@ -39,35 +39,35 @@ def join(uri: str, *names: str) -> str:
 def open_file(uri: str, *, ahead: int = 0) -> BinaryIO:
     """A seekable stream, whose first `ahead` bytes are likely to be read.
 
-    It does not outwait faults: wrap its whole use in `patiently`.
+    It does not outwait faults: wrap its whole use in `with_retries`.
     """
     return _store(uri).open(uri, ahead)
 
 
 def read(uri: str) -> bytes:
-    return patiently(lambda: _store(uri).read(uri))
+    return with_retries(lambda: _store(uri).read(uri))
 
 
 def write(uri: str, content: bytes) -> None:
-    patiently(lambda: _store(uri).write(uri, content, replace=True))
+    with_retries(lambda: _store(uri).write(uri, content, replace=True))
 
 
 def write_if_absent(uri: str, content: bytes) -> None:
     """Of several racing writers exactly one wins. Read the file back to learn which."""
-    patiently(lambda: _store(uri).write(uri, content, replace=False))
+    with_retries(lambda: _store(uri).write(uri, content, replace=False))
 
 
 def delete(uri: str) -> None:
-    patiently(lambda: _store(uri).delete(uri))
+    with_retries(lambda: _store(uri).delete(uri))
 
 
 def delete_folder(uri: str) -> None:
     """Delete a folder of ours with all that it holds, and its parent if that is then empty."""
-    patiently(lambda: _store(uri).delete_folder(uri))
+    with_retries(lambda: _store(uri).delete_folder(uri))
 
 
 def is_file(uri: str) -> bool:
-    return patiently(lambda: _store(uri).is_file(uri))
+    return with_retries(lambda: _store(uri).is_file(uri))
 
 
 def walk(uri: str, on_skip: OnSkip | None = None) -> Iterator[FileInfo]:

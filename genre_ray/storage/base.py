@@ -8,7 +8,7 @@ from typing import BinaryIO, Literal, NamedTuple, Protocol, TypeVar
 
 from genre_ray.errors import StorageUnavailableError
 
-PATIENCE_SECONDS = 600
+RETRY_SECONDS = 600
 
 T = TypeVar("T")
 
@@ -44,9 +44,9 @@ class Store(Protocol):
     def check_access(self, uri: str) -> None: ...
 
 
-def patiently(action: Callable[[], T]) -> T:
+def with_retries(action: Callable[[], T]) -> T:
     """Repeat `action`, backing off, for as long as an outage may last."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + RETRY_SECONDS
     pause = 0.25
     while True:
         try:

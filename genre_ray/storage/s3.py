@@ -15,7 +15,7 @@ from botocore import exceptions
 from botocore.config import Config
 
 from genre_ray.errors import GenreRayError, StorageUnavailableError
-from genre_ray.storage.base import FileInfo, OnSkip, is_hidden, patiently
+from genre_ray.storage.base import FileInfo, OnSkip, is_hidden, with_retries
 from genre_ray.storage.ranges import RangeReader
 
 _LOOKUPS_PER_PAGE = 10  # single files that can be asked for in the time of one page
@@ -100,14 +100,14 @@ class S3Store:
             sought.difference_update(file.uri for file in files)
             if len(sought) <= number * _LOOKUPS_PER_PAGE:
                 with ThreadPoolExecutor(16) as pool:
-                    found = pool.map(lambda uri: patiently(lambda: self._look_up(uri)), sought)
+                    found = pool.map(lambda uri: with_retries(lambda: self._look_up(uri)), sought)
                     yield from filter(None, found)
                 return
 
     def _pages(self, prefix: str) -> Iterator[list[FileInfo]]:
         position: dict[str, str] = {}
         while True:
-            files, token = patiently(lambda: self._page(prefix, **position))
+            files, token = with_retries(lambda: self._page(prefix, **position))
             yield files
             if not token:
                 return
