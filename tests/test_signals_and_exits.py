@@ -89,7 +89,7 @@ def test_only_a_closed_output_makes_a_broken_pipe_harmless(tmp_path):
 def test_each_stop_signal_gives_the_same_message(tmp_path, number):
     command = doing("terminal.print('working'); time.sleep(600)", tmp_path)
     command.stdout.readline()
-    for process in family(command):  # as a terminal and `ray job stop` send it
+    for process in reversed(family(command)):  # to all, as from a terminal or `ray job stop`
         process.send_signal(number)
     (line,) = finish(command, status=128 + number).stderr.splitlines()
     assert line.startswith("Stopped")
