@@ -30,6 +30,7 @@ class Study:
         metrics = genre_ray.evaluate(
             self.labelled,
             out=self.work / "last",
+            overwrite=True,
             unlabelled=unlabelled,
             training=Training(seed=seed, **training),
             splitting=Splitting(split=split, seed=seed, folds=folds),

@@ -19,7 +19,6 @@ from unittest import mock
 
 import numpy as np
 import soxr
-from genre_ray.features.extractors import extractor
 from scipy.cluster.hierarchy import DisjointSet
 
 from genre_ray import storage
@@ -30,7 +29,7 @@ from genre_ray.features import shards
 from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.settings import Extraction
 from genre_ray.features.sketches import generic_levels, sketch
-from tests.copying import as_mp3, levels_of, sketch_of
+from tests.copying import as_mp3, sketch_of
 
 KINDS = {
     "scattering": Extraction(),
@@ -47,7 +46,7 @@ KINDS = {
 
 
 def frame_seconds(settings):
-    return extractor(settings).hop / SAMPLE_RATE
+    return settings.chosen.layout.frame_seconds
 
 
 def stored_levels(features):
@@ -56,7 +55,7 @@ def stored_levels(features):
     for shard, members in groupby(rows, lambda row: row["shard"]):
         frames = shards.read_frames(storage.join(features.uri, shard))
         for row in members:
-            yield row, levels_of(features.settings)(frames[row["row"] :][: row["frames"]])
+            yield row, features.settings.chosen.levels(frames[row["row"] :][: row["frames"]])
 
 
 def connected(pairs, count):
@@ -74,7 +73,6 @@ def best_likeness(first, second):
 
 def report_pairs(features, index):
     seconds = frame_seconds(features.settings)
-    levels_of(features.settings)  # built once, off the clock
     start = time.process_time()
     rows, sketches = zip(
         *((row, sketch(levels, seconds)) for row, levels in stored_levels(features)), strict=True

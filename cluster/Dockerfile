@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f cluster/Dockerfile -t REGISTRY/genre-ray:0.2.0 .
+# From the repository's root: docker build -f cluster/Dockerfile -t REGISTRY/genre-ray:0.3.0 .
 # torch's Linux wheel brings its own CUDA libraries, so one image serves CPU and GPU nodes.
 FROM python:3.11-slim
 

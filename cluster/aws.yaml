@@ -13,7 +13,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: REGISTRY/genre-ray:0.2.0
+  image: REGISTRY/genre-ray:0.3.0
   container_name: genre-ray
   run_options:
     - --ulimit nofile=65536:65536

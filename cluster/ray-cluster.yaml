@@ -20,7 +20,7 @@ spec:
         restartPolicy: Never
         containers:
           - name: head
-            image: &image REGISTRY/genre-ray:0.2.0
+            image: &image REGISTRY/genre-ray:0.3.0
             envFrom: &credentials
               - secretRef:
                   name: genre-ray-s3

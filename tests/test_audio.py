@@ -268,7 +268,7 @@ def test_any_sample_rate_can_be_asked_for(files, rate):
 
 
 def test_tracks_are_decoded_at_the_extractors_rate(files, monkeypatch):
-    monkeypatch.setattr(Extraction, "sample_rate", 16000)
+    monkeypatch.setattr(type(Extraction().chosen), "sample_rate", 16000)
     requests = [*requests_for(read_catalog(files / "16.wav")).values()]
     with idle_decoder() as decoder:
         ((record, excerpts),) = decoded(requests, Extraction(excerpts=2, duration=3), decoder)

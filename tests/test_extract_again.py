@@ -161,7 +161,7 @@ def test_other_settings_replace_a_set_only_if_asked_and_once_finished(audio, tmp
     new = genre_ray.extract(audio, out=out, extraction=SMALL, overwrite=True)
     assert FeatureSet.open(out) == new and new.settings == SMALL
     (shard,) = storage.walk(f"{out}/shards")
-    assert shards.read_frames(shard.uri).shape == (16 * 11, SMALL.width)
+    assert shards.read_frames(shard.uri).shape == (16 * 11, SMALL.chosen.layout.width)
 
 
 def test_tracks_that_all_fail_leave_the_shards_one_table(extract, audio, out):
@@ -241,7 +241,7 @@ def test_the_size_is_told_beforehand(extract, tmp_path, said, options):
     for number in range(36):
         write_song(tmp_path / f"audio/{number}.flac", number, seconds=1 + number % 3)
     found, _ = extract(tmp_path / "audio", Extraction(window=2048, q=(4, 2), **options))
-    told, unit = re.match(r"Writing about ([\d.]+) (.)B for 36 tracks", said[0]).groups()
+    told, unit = re.match(r"Writing about ([\d.]+) (.)B for 36 tracks", said[1]).groups()
     told = float(told) * {"k": 1e3, "M": 1e6}[unit]
     assert told == pytest.approx(found.summary()["bytes"], rel=0.15)
     lengths = genre_ray.read_features(found.uri).to_pandas().groupby(["id", "excerpt"]).size()

@@ -55,8 +55,10 @@ def test_an_encoder_knows_copies_and_other_excerpts_of_what_it_heard(twins, tmp_
         twins / "originals.csv", out=tmp_path / "a", splitting=Splitting(folds=2), **options
     )
     assert found["heard_in_pretraining"] == 12
-    model = genre_ray.finetune(twins / "some-copies.csv", out=tmp_path / "b", **options)
-    assert "encoder was pre-trained on 2 of the test" in model.record["score"]["notes"][-1]
+    table = pd.read_csv(twins / "originals.csv")[:12].assign(genre=[*"ab"] * 6)
+    table.to_csv(twins / "heard.csv", index=False)
+    score = genre_ray.finetune(twins / "heard.csv", out=tmp_path / "b", **options).record["score"]
+    assert f"encoder was pre-trained on {score['tracks']} of the test" in score["notes"][-1]
 
 
 def test_finetune_keeps_its_trial_tracks_from_pre_training_and_says_what_evaluate_says(

@@ -15,9 +15,9 @@ import ctypes, os, resource, signal, sys, time
 from dataclasses import replace
 from genre_ray.cli import commands
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-def action(terminal, *_):
+def show(terminal, _):
     {}
-commands.COMMANDS[:] = [replace(command, action=action) for command in commands.COMMANDS]
+commands.COMMANDS[:] = [replace(command, stage=None, show=show) for command in commands.COMMANDS]
 """
 
 # The write of the second shard stalls, with its draft on the disk.

@@ -132,10 +132,19 @@ def test_guests_join_their_hosts_and_unknown_artists_stand_alone():
     credits = ["Ann Lee", "Ann Lee feat. Bo Ray", "bo ray; Cy Fox", "Cy Fox", "Di Orr", "Ed Poe"]
     data = labelled(tracks(artist=credits + ["Unknown Artist"] * 54), "genre", Splitting())
     assert data.groups[:6].tolist() == [0, 0, 0, 0, 1, 2]
-    assert max(len(fold.test) for fold in data.folds()) <= 7
+    assert len(set(data.groups[6:])) == 54
     assert "54 tracks have no artist" in data.notes[0]
     named = tracks(artist=["x", "y", "[unknown]"] * 20)
     assert labelled(named, "artist", Splitting()).task.classes == ["x", "y"]
+
+
+def test_guests_do_not_chain_a_catalogue_into_one_fold():
+    hosts = [f"Host No{n // 10}" for n in range(600)]
+    credits = [h + f" feat. Host No{n // 10 + 1}" * (n % 10 == 0) for n, h in enumerate(hosts)]
+    data = labelled(tracks(600, artist=credits), "genre", Splitting())
+    assert data.splitting.split == "artist"
+    assert np.bincount(data.groups).max() <= 11
+    assert "Joint credits link 600 tracks" in data.notes[0]
 
 
 def test_the_headline_shows_what_guessing_gets_and_balance_where_classes_are_uneven():

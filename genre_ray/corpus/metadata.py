@@ -7,9 +7,8 @@ import av
 from av.container import InputContainer
 
 from genre_ray import storage
+from genre_ray.corpus.artists import is_placeholder
 from genre_ray.corpus.containers import containers, id3_container, id3_size
-
-_PLACEHOLDERS = {"", "unknown", "unknown artist", "unknown album", "various artists"}
 
 
 def read_metadata(uri: str) -> dict[str, str]:
@@ -39,7 +38,10 @@ def _stated(container: InputContainer) -> dict[str, str]:
     holders = [container.metadata, *(stream.metadata for stream in container.streams.audio)]
     found = {key.lower(): value for holder in holders for key, value in holder.items()}
     texts = {name: _as_text(found.get(name, "")) for name in ("artist", "album", "title", "genre")}
-    return {name: text for name, text in texts.items() if text.lower() not in _PLACEHOLDERS}
+    if texts["genre"].lower() == "unknown":
+        del texts["genre"]
+    names = ("artist", "album")  # "Traditional" is a genre, and "Untitled" a title
+    return {k: v for k, v in texts.items() if v and not (k in names and is_placeholder(v))}
 
 
 def _as_text(value: str) -> str:

@@ -1,5 +1,6 @@
 """Which tracks belong together: copies of one recording, one artist's, or one album's."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from itertools import chain
 
@@ -53,6 +54,12 @@ def keys_of(tracks: pa.Table, unit: str) -> list[frozenset[Hashable]]:
         )
         for own_artists, album in zip(artists, tracks["album"].to_pylist(), strict=True)
     ]
+
+
+def commonest_keys(keys: list[frozenset[Hashable]]) -> list[frozenset[Hashable]]:
+    """Of each track's keys, only the one that most tracks have."""
+    counts = Counter(chain.from_iterable(keys))
+    return [frozenset(sorted(own, key=lambda key: (-counts[key], str(key)))[:1]) for own in keys]
 
 
 def shares_a_key(keys: list[frozenset[Hashable]], part: np.ndarray, rest: np.ndarray) -> int:

@@ -14,7 +14,7 @@ from genre_ray.corpus.artists import is_placeholder
 from genre_ray.corpus.catalog import one_spelling
 from genre_ray.corpus.folders import SPLIT_NAMES
 from genre_ray.errors import GenreRayError
-from genre_ray.evaluation.groups import connected, keys_of, shares_a_key
+from genre_ray.evaluation.groups import Keys, commonest_keys, connected, keys_of, shares_a_key
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.training.folds import deal, held_out
 from genre_ray.wording import some
@@ -22,6 +22,7 @@ from genre_ray.wording import some
 MAX_CLASSES = 1000
 
 _UNITS = ("artist", "album")
+_LARGEST_GROUP = 0.15  # of the tracks, past which folds are too uneven
 
 
 class Fold(NamedTuple):
@@ -138,8 +139,7 @@ def labelled(
         tracks = _in_given_split(tracks, splitting, notes)
     # A given split still has inner ones, for validation and calibration.
     asked = "auto" if is_given else splitting.split
-    unit = _resolve(tracks, label, asked, [] if is_given else notes)
-    groups = _groups(tracks, unit)
+    unit, groups = _resolve(tracks, label, asked, [] if is_given else notes)
     if testing and not is_given:
         sizes = _groups_by_class(tracks, groups)
         noun = unit if unit in _UNITS else "recording"
@@ -178,33 +178,42 @@ def _with_labels(tracks: pa.Table, label: str, notes: list[str]) -> pa.Table:
     return _keep(tracks, tracks["_label"].is_valid().to_numpy(), f"have no {label}", notes)
 
 
-def _resolve(tracks: pa.Table, label: str, split: str, notes: list[str]) -> str:
-    wanted = split
+def _resolve(tracks: pa.Table, label: str, split: str, notes: list[str]) -> tuple[str, np.ndarray]:
+    """The split that can be had, and its groups."""
+    wanted, recordings = split, _groups(tracks)
     if split == "auto" or (split == "artist" and label == "artist"):
         wanted = "album" if label == "artist" else "artist"
     if wanted not in _UNITS:
-        return wanted
-    unknown = sum(not keys for keys in keys_of(tracks, wanted))
+        return wanted, recordings
+    keys = keys_of(tracks, wanted)
+    unknown, groups = sum(not own for own in keys), _groups(tracks, keys)
     if unknown == len(tracks) and split == wanted:
         raise GenreRayError(f"--split {split} needs {split}s, and no track has one")
-    sizes = _groups_by_class(tracks, _groups(tracks, wanted))
-    alone = _groups_by_class(tracks, _groups(tracks))
+    if (largest := np.bincount(groups).max()) > max(50, _LARGEST_GROUP * len(tracks)):
+        parted = _groups(tracks, commonest_keys(keys))
+        if 2 * np.bincount(parted).max() < largest:
+            groups = parted
+            notes.append(
+                f"Joint credits link {largest} tracks, too many for a fold, so such a track stays"
+                " only with its most frequent artist. That can overstate accuracy."
+            )
+    sizes, alone = _groups_by_class(tracks, groups), _groups_by_class(tracks, recordings)
     lone = sorted(name for name, size in sizes.items() if size < min(2, alone[name]))
     if split != wanted and (unknown == len(tracks) or lone):
         reason = f"there is only one {wanted} in {some(lone)}" if lone else f"no {wanted} is known"
         notes.append(
             f"Folds do not keep {wanted}s together, because {reason}. That can overstate accuracy."
         )
-        return "random"
+        return "random", recordings
     if unknown:
         notes.append(f"{unknown} tracks have no {wanted}; each counts as its own.")
-    return wanted
+    return wanted, groups
 
 
-def _groups(tracks: pa.Table, unit: str = "") -> np.ndarray:
-    """Parts of one file and copies are one group, and so are one artist's or album's tracks."""
+def _groups(tracks: pa.Table, keys: Keys = ()) -> np.ndarray:
+    """Parts of one file and copies are one group, and so are tracks that share any of `keys`."""
     same = (zip(tracks[name].to_pylist()) for name in ("location", "audio_hash", "_copy"))
-    return connected(len(tracks), *same, keys_of(tracks, unit) if unit in _UNITS else [])
+    return connected(len(tracks), *same, keys)
 
 
 def _groups_by_class(tracks: pa.Table, groups: np.ndarray) -> Counter[str]:

@@ -44,8 +44,8 @@ def extract(
 
     `overwrite` replaces a feature set that has other settings, or much of whose audio is away.
     """
+    storage.check_access(root := cluster.check_durable(out))
     catalog = read_catalog(source, cataloguing)
-    root = cluster.check_durable(out)
     return _carry_out(Update(root, extraction, source, catalog, overwrite=overwrite), resources)
 
 
