@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 
 from genre_ray import Layout
-from genre_ray.classifiers.texture_net import Segments
+from genre_ray.classifiers.segments import Segments
 from genre_ray.features.texture import emphasis, log_covariance, persistence, ripple, texture
 
 LAYOUT = Layout(20, 0.37, range(1, 13))
@@ -64,7 +64,7 @@ def test_each_family_has_the_same_squared_emphasis():
 
 def test_segments_cover_each_excerpt_and_never_span_two():
     frames = np.arange(81, dtype=np.float32)[:, None] + np.zeros(20, np.float32)
-    rows = Segments(LAYOUT, 1)(np.stack([frames, frames + 1000]))
+    rows = Segments(LAYOUT)(np.stack([frames, frames + 1000]))
     starts = np.array([0, 10, 20, 30, 41, 1000, 1010, 1020, 1030, 1041])
     sampled, means, changes = rows[:, :160:20], rows[:, 160], rows[:, 200]
     assert means.tolist() == (starts + 19.5).tolist()

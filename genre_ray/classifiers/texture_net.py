@@ -1,6 +1,6 @@
-"""`texture-net`, the default: a network that pools over time, averaged with an SVM on texture."""
+"""`texture-net`, the default: a network that pools over time, and a kernel machine on texture."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 
 from genre_ray.classifiers.classifier import Classifier, TrainingSet
+from genre_ray.classifiers.kernel_ridge import KernelRidge
 from genre_ray.classifiers.methods import (
     BatchSize,
     Decay,
@@ -18,31 +19,26 @@ from genre_ray.classifiers.methods import (
     Rate,
 )
 from genre_ray.classifiers.networks import Network
+from genre_ray.classifiers.segments import SAMPLED_FRAMES, VARIANTS, Segments, Textures
 from genre_ray.classifiers.svm import Svm
 from genre_ray.classifiers.task import Calibration, Scores, Task
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.encoders.objectives import Layers
 from genre_ray.features.layout import Layout
-from genre_ray.features.texture import emphasis, texture
+from genre_ray.features.texture import emphasis
 from genre_ray.training.descent import decay_groups
-from genre_ray.training.examples import Examples, Neighbours
+from genre_ray.training.examples import Examples
 from genre_ray.training.layers import Dense, Dropout, Scaler, keep_all
 
-SVM_TRACKS = 4000
-"""The SVM learns from no more than this, so the whole costs time in proportion to the tracks."""
-
-SAMPLED_FRAMES = 8
-_SEGMENT_FRAMES = 40  # 15 s of scattering
-_SEGMENT_HOP = 10
-_SEGMENTS_AT_ONCE = 8  # bounds the memory that a long track takes
 _TEXTURE_UNITS = 256
 _OUTLIER = 6.0  # standard deviations; digital silence lies far beyond
 
 
 class TextureNet(NetworkMethod):
+    revision: ClassVar = 2
     reads_bands: ClassVar = True
     takes_encoder: ClassVar = True
-    cost: ClassVar = 2e-4
+    cost: ClassVar = 4e-4
 
     layers: Layers = (512,)
     epochs: Epochs = 30
@@ -51,7 +47,14 @@ class TextureNet(NetworkMethod):
     rate: Rate = 2e-4
     decay: Decay = 0.05
     dropout: DropoutShare = 0.5
-    svm_share: float = Field(default=0.7, ge=0, le=1, description="the SVM's say")
+    svm_share: float = Field(default=0.7, ge=0, le=1, description="the kernel machine's say")
+    landmarks: int = Field(
+        default=2048, ge=0, le=16384, description="of the kernel machine; 0 solves an exact SVM"
+    )
+    steady: bool = Field(
+        default=True,
+        description="ignore level, silence and bandwidth, and train on short clips too",
+    )
     balance: float = Field(
         default=0.5, ge=0, le=1, description="0 favours common classes, 1 treats all alike"
     )
@@ -60,44 +63,26 @@ class TextureNet(NetworkMethod):
         return _TextureNet(task, layout, self, encoder)
 
 
-@dataclass(frozen=True)
-class Segments:
-    """One row a segment: a few of its frames side by side, then its texture."""
-
-    layout: Layout
-    context: int
-
-    def __call__(self, track: np.ndarray) -> np.ndarray:
-        frames = track.shape[1]
-        length, count = min(frames, _SEGMENT_FRAMES), int(self.count(np.array(frames)))
-        starts = np.linspace(0, frames - length, count).astype(int)[:, None]
-        phases = (np.arange(count)[:, None] % 5 + 0.5) / 5  # overlapping segments sample others
-        centers = starts + (np.arange(SAMPLED_FRAMES) + phases) * length / SAMPLED_FRAMES
-        sampled = Neighbours(self.context).at(track, centers.astype(int).ravel())
-        batches = np.array_split(starts + np.arange(length), -(-count // _SEGMENTS_AT_ONCE))
-        textures = [texture(excerpt[rows], self.layout) for excerpt in track for rows in batches]
-        return np.hstack([sampled.reshape(len(track) * count, -1), np.concatenate(textures)])
-
-    def count(self, frames: np.ndarray) -> np.ndarray:
-        return 1 + np.maximum(frames - _SEGMENT_FRAMES, 0) // _SEGMENT_HOP
-
-    def width(self, layout: Layout) -> int:
-        return SAMPLED_FRAMES * self.context * layout.width + len(emphasis(layout))
-
-
 class _TextureNet(Network):
     settings: TextureNet
+    view: Segments
 
     def __init__(
         self, task: Task, layout: Layout, settings: TextureNet, encoder: Encoder | None
     ) -> None:
         super().__init__(task, layout, settings, encoder)
-        self.view, entries = Segments(layout, self.encoder.context), len(emphasis(layout))
+        seen = layout if settings.steady else layout._replace(paths=None)
+        self.view = Segments(seen, VARIANTS if settings.steady else (), self.encoder.context)
+        self._segments, self._textures = replace(self.view, variants=()), Textures(seen)
+        self._emphasis = torch.from_numpy(emphasis(self.view.steadier.layout))
+        entries = len(self._emphasis)
         self.scaler, self.texture = Scaler(entries), Dense(entries, _TEXTURE_UNITS, self.generator)
         pooled = 2 * self.encoder.units + _TEXTURE_UNITS
         self.output = Dense(pooled, len(task.classes), self.generator)
         self.calibration = Calibration()
-        self.svm = Svm(entries) if settings.svm_share else None
+        is_exact = not settings.landmarks
+        self.svm = Svm(entries) if settings.svm_share and is_exact else None
+        self.ridge = KernelRidge(self._emphasis) if settings.svm_share and not is_exact else None
 
     def forward(self, examples: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
         return self.output(dropout(self._pooled(examples, dropout)))
@@ -110,48 +95,56 @@ class _TextureNet(Network):
             frames, textures = self._parts(statistic[None])
             of_frames.get_buffer(name).copy_(frames[0].mean(0))  # they share their layers
             self.scaler.get_buffer(name).copy_(textures[0])
-        self.encoder.rescale(of_frames)
+        if self.view.layout.paths:  # steady frames are like the encoder's only once standardised
+            self.encoder.scaler = of_frames
+        else:
+            self.encoder.rescale(of_frames)
         groups = decay_groups(self, self.settings.decay)
         return torch.optim.AdamW(groups, self.settings.rate, fused=True)
 
     def fit(self, data: TrainingSet) -> None:
-        weights = self.task.class_weights(data.targets, self.settings.balance)
+        settings = self.settings
+        weights = self.task.class_weights(data.targets, settings.balance)
         self.supervise(data, weights)
+        if self.ridge:
+            view = replace(self._textures, variants=self.view.variants)
+            self.ridge.fit(
+                Examples(data.tracks, view, data.workers),
+                data,
+                self.task,
+                landmarks=settings.landmarks,
+                class_weights=weights,
+                seed=settings.seed,
+            )
         if not data.workers.is_leader:
             return
-        if self.settings.patience and data.is_validation.any():
+        if self.svm:
+            vectors = torch.cat(data.tracks.mapped(self._texture_of))
+            options = {"emphasis": self._emphasis, "weights": weights}
+            self.svm.fit(vectors, data.targets, data.groups, self.task, **options)
+        if settings.patience and data.is_validation.any():
             held = data.take(data.is_validation)
             scores = torch.cat(held.tracks.mapped(self._network_scores))
             self.calibration = self.task.calibrate(scores, held.targets, weights)
-        if self.svm:
-            sample = data.take(_balanced_sample(self.task.strata(data.targets), self.settings.seed))
-            # Calibrated for the classes' shares in the whole set, not in this sample.
-            shares = (self.task.membership(each.targets).mean(0) for each in (data, sample))
-            weights = weights * torch.tensor(next(shares) / next(shares).clip(min=1e-9)).float()
-            self.svm.fit(
-                torch.cat(sample.tracks.mapped(self._texture_of)),
-                sample.targets,
-                sample.groups,
-                self.task,
-                emphasis=torch.from_numpy(emphasis(self.layout)),
-                weights=weights.clamp(min=1e-9),
-            )
 
     def scores(self, track: np.ndarray) -> Scores:
-        logits = self.calibration(self._network_scores(track))
+        logits, share = self.calibration(self._network_scores(track)), self.settings.svm_share
+        if self.ridge:
+            scores = self.ridge(torch.from_numpy(self._textures(track))).mean(0, keepdim=True)
+            logits = logits.lerp(self.ridge.calibration(scores), share)
         if self.svm:
-            logits = logits.lerp(self.svm(self._texture_of(track)), self.settings.svm_share)
+            logits = logits.lerp(self.svm(self._texture_of(track)), share)
         return Scores(self.task.probabilities(logits)[0].numpy())
 
     def embed(self, track: np.ndarray) -> np.ndarray:
-        return self._pooled(torch.from_numpy(self.view(track))).mean(0).numpy()
+        return self._pooled(torch.from_numpy(self._segments(track))).mean(0).numpy()
 
     def _texture_of(self, track: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(texture(track, self.layout).mean(0, keepdims=True))
+        return torch.from_numpy(self._textures(track).mean(0, keepdims=True))
 
     def _network_scores(self, track: np.ndarray) -> torch.Tensor:
         """(1, classes): the mean of the segments' logits."""
-        return self(torch.from_numpy(self.view(track))).mean(0, keepdim=True)
+        return self(torch.from_numpy(self._segments(track))).mean(0, keepdim=True)
 
     def _parts(self, examples: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         entries = len(self.scaler.mean)
@@ -164,12 +157,3 @@ class _TextureNet(Network):
         spread = (codes - mean[:, None]).abs().mean(1)
         textures = self.texture(dropout(self.scaler(textures).clamp_(-_OUTLIER, _OUTLIER))).relu()
         return torch.cat([mean, spread, textures], 1)
-
-
-def _balanced_sample(strata: np.ndarray, seed: int) -> np.ndarray:
-    """Positions of up to `SVM_TRACKS` tracks. The commonest strata give up tracks first."""
-    order = np.random.default_rng(seed).permutation(len(strata))
-    rank = np.empty(len(strata), int)
-    for stratum in np.unique(strata):
-        rank[strata[order] == stratum] = np.arange(np.count_nonzero(strata == stratum))
-    return np.sort(order[np.argsort(rank, kind="stable")[:SVM_TRACKS]])

@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from genre_ray.corpus import SAMPLE_RATE
+from genre_ray.features.layout import Paths
+from genre_ray.features.scattering.columns import Column
 from genre_ray.features.scattering.extractor import ScatteringExtractor
 
 
@@ -32,14 +34,17 @@ class KymatioExtractor(ScatteringExtractor):
         values = torch.cat([block[:, margin : margin + kept] for block in blocks], 1).T[:frames]
         return ((values.abs() + 2**-20).log() if self.log else values).cpu().numpy()
 
-    def _shape(self) -> tuple[list[float], int]:
-        return _shape(self.q, self.window // 2)
+    def paths(self) -> Paths:
+        return Paths(_columns(self.q, self.window // 2), 2**-20 * self.log, is_relative=False)
 
 
 @cache
-def _shape(q: tuple[int, int], hop: int) -> tuple[list[float], int]:
+def _columns(q: tuple[int, int], hop: int) -> tuple[Column, ...]:
     meta = _transform(q, hop, hop, "cpu").meta()  # the shortest is far the quickest to build
-    return (meta["xi"][meta["order"] == 1, 0] * SAMPLE_RATE).tolist(), len(meta["order"])
+    return tuple(
+        Column(len(path), *[*path, None, None][:2], *hertz[: len(path)])
+        for path, hertz in zip(meta["key"], (meta["xi"] * SAMPLE_RATE).tolist(), strict=True)
+    )
 
 
 @lru_cache(maxsize=2)

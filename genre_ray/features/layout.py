@@ -2,8 +2,19 @@
 
 from typing import NamedTuple
 
+from genre_ray.features.scattering.columns import Column
+
+
+class Paths(NamedTuple):
+    """How to get the magnitudes back from frames of scattering."""
+
+    columns: tuple[Column, ...]
+    epsilon: float  # frames are log(magnitude + epsilon), or plain magnitudes if this is 0
+    is_relative: bool  # whether order 2 was first divided by its parent + epsilon
+
 
 class Layout(NamedTuple):
     width: int  # columns a frame
     frame_seconds: float  # from one frame to the next
     bands: range = range(0)  # the columns, if any, that are a spectrum on a logarithmic axis
+    paths: Paths | None = None  # if the frames are scattering

@@ -4,6 +4,8 @@ A mean and a deviation say what sounds are there. The rest says how they are arr
 they change, whether the spectrum has partials or is smooth, and which bands move together.
 """
 
+from functools import cache
+
 import numpy as np
 
 from genre_ray.features.layout import Layout
@@ -29,6 +31,7 @@ def texture(frames: np.ndarray, layout: Layout) -> np.ndarray:
     return np.concatenate(_families(frames, layout), -1, dtype=np.float32)
 
 
+@cache
 def emphasis(layout: Layout) -> np.ndarray:
     """(entries,): 1 / √(size of the entry's family), so that none counts by its size alone."""
     sizes = [len(family) for family in _families(np.zeros((2, layout.width), np.float32), layout)]

@@ -35,8 +35,9 @@ def from_version_1(record: dict[str, Any], stored: Tensors, width: int) -> Tenso
         training.update(layers=[len(layer) for layer in layers], context=inputs // width)
         if record["pretraining"]:
             record["pretraining"].update(layers=training["layers"], context=training["context"])
-    if training["method"] == "texture-net":  # one scaler held the frames' and the texture's
-        for name in ("mean", "scale"):
+    if training["method"] == "texture-net":
+        training.update(steady=False, landmarks=0)
+        for name in ("mean", "scale"):  # one scaler held the frames' and the texture's
             tensors[f"encoder.scaler.{name}"] = stored[name][:inputs]
             tensors[f"scaler.{name}"] = stored[name][_SAMPLED_FRAMES * inputs :]
     return tensors

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from genre_ray.features.extractor import Extractor
-from genre_ray.features.layout import Layout
+from genre_ray.features.layout import Layout, Paths
 from genre_ray.features.scattering.columns import check_shape, columns
 from genre_ray.features.sketches import scattering_levels
 from genre_ray.settings import CommaSeparated
@@ -30,8 +30,7 @@ class ScatteringExtractor(Extractor):
 
     @property
     def layout(self) -> Layout:
-        hertz, width = self._shape()
-        return Layout(width, self.window / 2 / self.sample_rate, range(1, 1 + len(hertz)))
+        return _layout(self)
 
     def transform(self, waveform: np.ndarray, device: str = "cpu") -> np.ndarray:
         import torch  # a worker that only decodes needs none
@@ -40,17 +39,19 @@ class ScatteringExtractor(Extractor):
             return _transform(self)(torch.from_numpy(waveform).to(device)).cpu().numpy()
 
     def levels(self, frames: np.ndarray) -> np.ndarray:
-        return scattering_levels(frames, self._shape()[0], log=self.log)
+        first_order = self.paths().columns[1 : self.layout.bands.stop]
+        return scattering_levels(frames, [c.center_hz or 0 for c in first_order], log=self.log)
 
-    def _shape(self) -> tuple[list[float], int]:
-        """The centre of each first-order wavelet in Hz, and the number of columns."""
-        return _shape(self.q, self.window)
+    def paths(self) -> Paths:
+        epsilon = 2**-20 * (self.window / 2) ** 0.5
+        return Paths(columns(self.q, self.window), epsilon * self.log, is_relative=self.log)
 
 
 @cache
-def _shape(q: tuple[int, int], window: int) -> tuple[list[float], int]:
-    found = columns(q, window)
-    return [column.center_hz or 0 for column in found if column.order == 1], len(found)
+def _layout(extractor: ScatteringExtractor) -> Layout:
+    paths, step = extractor.paths(), extractor.window / 2 / extractor.sample_rate
+    bands = sum(column.order == 1 for column in paths.columns)
+    return Layout(len(paths.columns), step, range(1, 1 + bands), paths)
 
 
 @cache
