@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import closing
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -38,6 +38,7 @@ class Audio(NamedTuple):
     warnings: list[str]
     metadata: dict[str, str]  # whichever of artist, album, title and genre the file states
     stated_seconds: float  # the file's length by its header, which can be a guess, or 0
+    properties: dict[str, Any]  # the file's sample_rate, codec, bit_rate and seconds
 
 
 def load_audio(
@@ -122,6 +123,7 @@ def _read(file: BinaryIO, excerpt: Excerpt, mixer: Mixer, *, may_skip: bool) -> 
     with closing(containers(file)) as links:
         reader = FrameReader(links)
         metadata, stated = metadata_of(reader.container, file), reader.stated_seconds
+        encoding = reader.encoding()
         likely = min(offset, stated - (duration or 0))
         # A whole second is a whole sample at both rates, which keeps the resampler in phase.
         first_second = max(0, math.floor(likely - 0.1)) if may_skip else 0
@@ -141,4 +143,7 @@ def _read(file: BinaryIO, excerpt: Excerpt, mixer: Mixer, *, may_skip: bool) -> 
         warnings.append(f"truncated: ends at {end / rate:.1f} s of a stated {stated:.1f} s")
     elif reader.damaged_packets:
         warnings.append(f"damaged: {reader.damaged_packets} packets were skipped")
-    return Audio(waveform[start - skipped :][:length], start / rate, warnings, metadata, stated)
+    has_ended = end / rate < last_second - 0.05
+    properties = encoding | {"seconds": end / rate if has_ended else stated or None}
+    waveform = waveform[start - skipped :][:length]
+    return Audio(waveform, start / rate, warnings, metadata, stated, properties)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -61,6 +62,16 @@ class FrameReader:
             elapsed += frame.samples / (frame.sample_rate or 1)
             if elapsed > last_second:
                 return
+
+    def encoding(self) -> dict[str, Any]:
+        """The sample rate, codec and bit rate that the header states, or None for each."""
+        context = self._stream.codec_context
+        overall = self.container.bit_rate if not self.container.streams.video else None
+        return {
+            "sample_rate": context.sample_rate or None,
+            "codec": context.codec.canonical_name,
+            "bit_rate": context.bit_rate or overall or None,
+        }
 
     def _next_stream(self) -> tuple[InputContainer, av.AudioStream] | None:
         for container in self._containers:

@@ -23,6 +23,14 @@ from genre_ray.storage.reading_ahead import read_ahead
 FORMAT = Format("feature set", 2)
 INDEX = "index.parquet"
 
+_PROPERTIES = pa.struct(
+    {
+        "sample_rate": pa.int64(),
+        "codec": pa.string(),
+        "bit_rate": pa.int64(),
+        "seconds": pa.float64(),
+    }
+)
 RECORD_SCHEMA = pa.schema(
     [
         ("outcome", pa.string()),
@@ -34,11 +42,13 @@ RECORD_SCHEMA = pa.schema(
         ("row", pa.int64()),
         ("frames", pa.int64()),
         ("file_tags", pa.struct([(name, pa.string()) for name in ("artist", "album", "title")])),
+        ("file_properties", _PROPERTIES),
         ("source_size", pa.int64()),
         ("source_version", pa.string()),
         ("decoder_revision", pa.int64()),
     ]
 )
+ABSENT_FROM_VERSION_1: Row = {"decoder_revision": 1, "file_properties": None}
 
 
 @dataclass(frozen=True)
@@ -59,8 +69,13 @@ class FeatureSet:
             raise GenreRayError(
                 f"{root}/{INDEX} is damaged: delete it and run `extract` again"
             ) from None
-        if "decoder_revision" not in index.column_names:  # version 1
-            index = index.append_column("decoder_revision", pa.repeat(1, len(index)))
+        for name, value in ABSENT_FROM_VERSION_1.items():
+            field = RECORD_SCHEMA.field(name)
+            if field not in index.schema:
+                index = with_names_free(index, [name])
+                index = index.append_column(
+                    field, pa.repeat(pa.scalar(value, field.type), len(index))
+                )
         return cls(root, settings, index)
 
     @cached_property
@@ -121,6 +136,16 @@ def read_features(uri: storage.Uri) -> pa.Table:
     for name in ("genre", "artist"):
         table = table.append_column(name, found.tracks[name].take(owner))
     return table.replace_schema_metadata()
+
+
+def with_names_free(table: pa.Table, names: list[str]) -> pa.Table:
+    """A catalogue's columns of these names, behind as many `catalog_` as make them unique."""
+    for name in set(names) & set(table.column_names):
+        free = name
+        while free in table.column_names:
+            free = f"catalog_{free}"
+        table = table.rename_columns({name: free})
+    return table
 
 
 def begin(root: str, settings: Extraction) -> None:

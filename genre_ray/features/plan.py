@@ -18,8 +18,7 @@ class Plan:
     def __init__(self, root: str, catalog: pa.Table) -> None:
         self.root = root
         self.previous_index = feature_set.previous_index(root)
-        clashes = set(catalog.column_names) & set(RECORD_SCHEMA.names)
-        self._catalog = catalog.rename_columns({name: f"catalog_{name}" for name in clashes})
+        self._catalog = feature_set.with_names_free(catalog, RECORD_SCHEMA.names)
         self._requests = requests_for(catalog)
         self._keys = {name: request.key for name, request in self._requests.items()}
         self._records: dict[str, Row] = {}  # by key

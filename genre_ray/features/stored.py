@@ -10,7 +10,7 @@ from genre_ray import storage
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.containers import is_chained_ogg
 from genre_ray.features import feature_set, shards
-from genre_ray.features.feature_set import RECORD_SCHEMA
+from genre_ray.features.feature_set import ABSENT_FROM_VERSION_1, RECORD_SCHEMA
 from genre_ray.features.tracks import Request
 from genre_ray.storage.base import with_retries
 from genre_ray.storage.reading_ahead import read_ahead
@@ -38,7 +38,7 @@ def stored_records(root: str, index: pa.Table | None, wanted: set[str]) -> dict[
     footers = read_ahead(shards.read_records, [storage.join(root, name) for name in unindexed])
     # A shard that was renamed or copied is not where its records say.
     found = (record for record in chain(*footers) if record["shard"] in present)
-    version_1: Row = {"decoder_revision": 1, "request": None}
+    version_1: Row = ABSENT_FROM_VERSION_1 | {"request": None}
     records = [version_1 | record for record in chain(found, indexed)]
     records.sort(key=itemgetter("decoder_revision"))  # so that the newest of a key is kept
     return {record["key"]: record for record in records if record["outcome"] not in PASSING}

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -57,6 +57,7 @@ class TrackRecord:
     starts: list[float] = field(default_factory=list)  # of each excerpt, in seconds
     frames: int = 0
     file_tags: dict[str, str] = field(default_factory=dict)  # the file's metadata
+    file_properties: dict[str, Any] | None = None
     decoder_revision: int = REVISION
     request: Request | None = None
 
@@ -151,7 +152,7 @@ def _excerpts(
             warnings = [moved, *warnings]
 
     record.detail, record.file_tags = "; ".join(warnings) or None, audio.metadata
-    record.audio_hash = audio_hash(waveform)
+    record.audio_hash, record.file_properties = audio_hash(waveform), audio.properties
     record.starts = [audio.start_seconds + start / rate for start in starts]
     return [waveform[start : start + length] for start in starts]
 

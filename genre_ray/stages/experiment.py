@@ -14,6 +14,7 @@ from genre_ray.classifiers.methods import NetworkMethod
 from genre_ray.classifiers.task import HeldOut
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
+from genre_ray.evaluation.accidents import accidents
 from genre_ray.evaluation.groups import is_among
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.evaluation.splits import Fold, Labelled, labelled
@@ -168,6 +169,7 @@ class Experiment:
         if heard.any() and not heard.all():
             merit = data.task.merit(held_out.probabilities[~heard], held_out.targets[~heard])
             notes[-1] += f" The others score {percent(merit)}."
+        by_accident, warnings = accidents(data, self.folds)
         return {
             "method": training.method,
             "label": training.label,
@@ -175,7 +177,8 @@ class Experiment:
             "split_description": data.describe(self.folds),
             **data.task.metrics(held_out),
             "cpu_seconds": held_out.seconds,
-            "notes": notes,
+            "notes": notes + warnings,
+            "accidents": by_accident,
             "duplicates": [each["ids"] for each in copies],
             "label_conflicts": conflicts,
             "heard_in_pretraining": int(heard.sum()),
