@@ -152,7 +152,7 @@ def test_damaged_bytes_give_audio_or_a_cause(files, tmp_path):
             content = np.frombuffer((files / name).read_bytes()[:60000], np.uint8).copy()
             content[random.integers(reach, size=6)] = random.integers(256, size=6)
             (tmp_path / f"{reach}-{name}").write_bytes(content.tobytes())
-    for record, excerpts in tracks_of(read_catalog(tmp_path), Extraction()):
+    for record, excerpts, _ in tracks_of(read_catalog(tmp_path), Extraction()):
         outcomes.add(record.outcome)
         assert all(np.isfinite(frames).all() for frames in excerpts)
         assert bool(excerpts) == (record.outcome == "ok")
@@ -170,7 +170,7 @@ def test_damaged_bytes_give_audio_or_a_cause(files, tmp_path):
     ],
 )
 def test_excerpt_rules(files, options, starts, frames):
-    ((record, _),) = tracks_of(read_catalog(files / "16.wav"), Extraction(**options))
+    ((record, *_),) = tracks_of(read_catalog(files / "16.wav"), Extraction(**options))
     assert (record.starts, record.frames) == (pytest.approx(starts), frames)
 
 

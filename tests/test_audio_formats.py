@@ -179,7 +179,7 @@ def test_damage_before_an_excerpt_does_not_shift_it(tmp_path, suffix, codec, dam
 def test_channels_that_cancel_are_mixed_as_if_wired_rightly(tmp_path, suffix, codec, right):
     gains = np.array([[1], [right]], np.float32)
     path = encode(tmp_path / f"a.{suffix}", gains * chirp(2, 44100), 44100, codec)
-    ((record, (waveform,)),) = tracks_in(path)
+    ((record, (waveform,), _),) = tracks_in(path)
     assert record.detail.startswith("out of phase")
     error = waveform[: 2 * RATE] - abs(gains).mean() * chirp(2, RATE)
     assert error.std() < 0.02
@@ -206,7 +206,7 @@ def test_a_silent_excerpt_moves_to_the_music_and_says_so(tmp_path, sound, option
     waveform, audible = np.zeros(20 * RATE, "f4"), slice(*(round(t * RATE) for t in sound))
     waveform[audible] = chirp(20, RATE)[audible]
     soundfile.write(tmp_path / "a.wav", waveform, RATE, "FLOAT")
-    ((record, (excerpt,)),) = tracks_in(tmp_path / "a.wav", **options)
+    ((record, (excerpt,), _),) = tracks_in(tmp_path / "a.wav", **options)
     assert record.starts == pytest.approx(starts)
     assert record.detail.startswith("moved") and f"{starts[0]:.1f} s" in record.detail
     expected = waveform[round(starts[0] * RATE) :][: options["duration"] * RATE]

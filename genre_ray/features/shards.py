@@ -33,7 +33,7 @@ def write_shard(root: str, tracks: Iterable[Track]) -> list[Row]:
     records, ids = [], []
     arrays: list[np.ndarray] = []
     numbers: list[int] = []
-    for record, excerpts in tracks:
+    for record, excerpts, _ in tracks:
         records.append(asdict(record) | {"row": sum(map(len, arrays))})
         arrays += excerpts
         ids += [record.id] * len(excerpts)

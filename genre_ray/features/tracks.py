@@ -58,6 +58,7 @@ class TrackRecord:
     frames: int = 0
     file_tags: dict[str, str] = field(default_factory=dict)  # the file's metadata
     file_properties: dict[str, Any] | None = None
+    musicality: float | None = None  # only where the frames cannot tell it
     decoder_revision: int = REVISION
     request: Request | None = None
 
@@ -70,6 +71,7 @@ class Track(NamedTuple):
 
     record: TrackRecord
     excerpts: list[np.ndarray]
+    waveforms: Sequence[np.ndarray] = ()  # what the frames were made from, while that is at hand
 
 
 def requests_for(catalog: pa.Table) -> dict[str, Request]:
@@ -100,11 +102,11 @@ def decoded(requests: Sequence[Request], settings: Extraction, decoder: Decoder)
 
 
 def transformed(tracks: Iterable[Track], settings: Extraction, device: str) -> Iterator[Track]:
-    for record, waveforms in tracks:
+    for record, waveforms, _ in tracks:
         excerpts = [settings.chosen.transform(waveform, device) for waveform in waveforms]
         if all(np.isfinite(frames).all() for frames in excerpts):
             record.frames = sum(map(len, excerpts))
-            yield Track(record, excerpts)
+            yield Track(record, excerpts, waveforms)
         else:
             yield _failed(record, BadTrackError("non_finite", "its features are not finite"))
 

@@ -71,7 +71,7 @@ class Model:
                 record.outcome,
                 record.detail,
             )
-            for record, excerpts in tracks_of(rows, self.extraction)
+            for record, excerpts, _ in tracks_of(rows, self.extraction)
         ]
 
     def probabilities(self, frames: np.ndarray) -> np.ndarray:

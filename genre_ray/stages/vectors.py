@@ -97,7 +97,7 @@ def _applied(function: Callable[[np.ndarray], np.ndarray], tracks: Iterable[Trac
         Track(replace(record, frames=1), [function(np.stack(excerpts))[None]])
         if excerpts
         else Track(record, [])
-        for record, excerpts in tracks
+        for record, excerpts, _ in tracks
     ]
 
 
