@@ -18,3 +18,4 @@ class Layout(NamedTuple):
     frame_seconds: float  # from one frame to the next
     bands: range = range(0)  # the columns, if any, that are a spectrum on a logarithmic axis
     paths: Paths | None = None  # if the frames are scattering
+    modulations: tuple[tuple[int, int], ...] = ()  # if steadied: each later column's band and rate

@@ -38,7 +38,11 @@ class Steadier:
             place = {column.j1: number for number, column in enumerate(bands)}
             self._band = np.array([place[columns[n].j1] for n in self.kept])  # each column's
             self._hertz = np.array([column.center_hz for column in bands])
-            self.layout = Layout(len(self.kept), layout.frame_seconds, range(len(bands)))
+            rates = np.unique([columns[n].j2 for n in self.kept[len(bands) :]], return_inverse=True)
+            later = zip(self._band[len(bands) :].tolist(), rates[1].tolist(), strict=True)
+            self.layout = Layout(
+                len(self.kept), layout.frame_seconds, range(len(bands)), None, tuple(later)
+            )
 
     def __call__(
         self, frames: np.ndarray, *, highest_hz: float = HIGHEST_HZ, floor_db: float = FLOOR_DB
