@@ -7,12 +7,16 @@ from typing import Any
 
 class Registry:
     def __init__(self, group: str, built_in: dict[str, str]) -> None:
-        """`group` is the entry points' group. A class is given as "package.module:Class"."""
+        """`group` is the entry points' group. A class is given as "package.module:Class".
+
+        One that is listed as "prefix:NAME" stands for every name with that prefix.
+        """
         self._group, self._built_in = group, built_in
 
     def __getitem__(self, name: str) -> Any:
-        if name in self._built_in:
-            return resolve_name(self._built_in[name])
+        prefix, colon, _ = name.partition(":")
+        if (listed := f"{prefix}:NAME" if colon else name) in self._built_in:
+            return resolve_name(self._built_in[listed])
         if name not in self._installed:
             raise ValueError(
                 f"{name!r} is none of {', '.join(self.names())}, and no installed package adds it"

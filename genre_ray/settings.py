@@ -60,8 +60,11 @@ class Choice(Settings, Generic[Chosen]):
         if unused := given.keys() - kind.model_fields.keys():
             raise ValueError(f"{option_name(min(unused))} does not apply to {self.name}")
         own.clear()
-        own.update(kind(**given))
+        own.update(self._made(kind, given))
         return self
+
+    def _made(self, kind: type[Chosen], given: dict[str, Any]) -> Chosen:
+        return kind(**given)
 
 
 def _as_list(value: Any) -> Any:
@@ -82,3 +85,8 @@ Precision = Annotated[
 
 def option_name(field: str) -> str:
     return "--" + field.replace("_", "-")
+
+
+def shown(value: Any) -> str:
+    """As it is typed."""
+    return ",".join(map(shown, value)) if isinstance(value, tuple) else str(value)

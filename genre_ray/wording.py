@@ -26,3 +26,8 @@ def some(names: Iterable[str], most: int = 4) -> str:
 
 def tally(counts: Counter[str], most: int) -> str:
     return some((f"{name}: {count:,}" for name, count in counts.most_common()), most)
+
+
+def first_line(error: Exception) -> str:
+    """Of another library's error, which can run to many."""
+    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]

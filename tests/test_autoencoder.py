@@ -7,11 +7,12 @@ from genre_ray import Extraction, GenreRayError, Scattering, storage
 from genre_ray.encoders.autoencoder import Data, Weights, initial_weights, sparse_objective
 from genre_ray.encoders.cache import EncoderCache
 from genre_ray.encoders.stacking import Autoencoders
+from genre_ray.precision import has_bfloat16
 from genre_ray.training.examples import Examples, Neighbours
 from genre_ray.training.layers import Scaler
 from genre_ray.training.lbfgs import Evaluation, Lbfgs
 from genre_ray.training.tracks import TrackFrames
-from genre_ray.training.workers import Workers, has_bfloat16
+from genre_ray.training.workers import Workers
 from genre_ray.workflows.synthetic import STYLES, compose
 from tests.frames import clustered, on_workers
 

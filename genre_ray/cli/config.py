@@ -43,6 +43,8 @@ def _configured(path: str | None, command: Command, commands: Sequence[Command])
         _check_known(sections[name], by_name[name].names(), f"[{name}] in {path}")
     # Numbers go on as text, to be judged as on the command line: `true` is no seed.
     values = top | sections.get(command.name, {})
+    if "trust_remote_code" in values:  # the file may have come with a stranger's folder
+        raise GenreRayError(f"{path} cannot set trust_remote_code: give it on the command line")
     return {k: str(v) if isinstance(v, int | float) else v for k, v in values.items()}
 
 

@@ -16,7 +16,7 @@ from pydantic import ValidationError, create_model
 from pydantic.fields import FieldInfo
 
 from genre_ray.errors import GenreRayError
-from genre_ray.settings import Choice, Settings, option_name
+from genre_ray.settings import Choice, Settings, option_name, shown
 
 DEFAULT_CONFIG = "genre-ray.toml"
 
@@ -61,7 +61,8 @@ class Command:
         for entry in kind.registry.names() if issubclass(kind, Choice) else ():
             with suppress(ValueError):  # one that does not load says so when it is chosen
                 for name, info in kind.registry[entry].model_fields.items():  # type: ignore[attr-defined]
-                    fields.setdefault(name, {})[entry] = info
+                    if info.repr:  # the others follow from these
+                        fields.setdefault(name, {})[entry] = info
         if group == "cataloguing" and self.name != "catalog":  # selecting and fetching are its own
             fields = {name: fields[name] for name in ("audio_root", "label_level")}
         return {name: fields[name] for name in fields if name not in self.hidden.get(group, ())}
@@ -156,14 +157,10 @@ def _help(kind: type[Settings], name: str, declared: dict[str, FieldInfo]) -> st
     defaults: dict[str, list[str]] = {}
     for entry, each in declared.items():
         if not each.is_required() and each.default not in (None, ()) and each.default is not False:
-            defaults.setdefault(_shown(each.default), []).append(entry)
-    shown = "; ".join(
+            defaults.setdefault(shown(each.default), []).append(entry)
+    listed = "; ".join(
         value if users in ([""], entries) else f"{value} for {', '.join(users)}"
         for value, users in defaults.items()
     )
     text = (info.description or "") + f": {', '.join(choices)}" * bool(choices)
-    return (text + f" (default: {shown})" * bool(shown)).replace("%", "%%")
-
-
-def _shown(value: Any) -> str:
-    return ",".join(map(_shown, value)) if isinstance(value, tuple) else str(value)
+    return (text + f" (default: {listed})" * bool(listed)).replace("%", "%%")

@@ -42,7 +42,8 @@ def map_tracks(
     requests = [request for batch in batches for request in batch]
     if not requests:
         return
-    job, done = _Job(function, extraction), 0
+    extraction.chosen.prepare(trust_remote_code=resources.trust_remote_code)
+    job, done = _Job(function, extraction, resources.trust_remote_code), 0
     audio = (to_decode(r, extraction).duration or r.size / _FEW_BYTES_PER_SECOND for r in requests)
     seconds = sum(audio) * extraction.chosen.cost
     progress.advance(title, done, len(requests))
@@ -61,6 +62,7 @@ def map_tracks(
 class _Job(Generic[T]):
     function: Callable[[Iterable[Track]], list[T]]
     settings: Extraction
+    trust_remote_code: bool = False
 
     def run(self, requests: list[Request]) -> list[T]:
         with idle_decoder() as decoder:
@@ -74,6 +76,7 @@ class _Job(Generic[T]):
             return list(decoded(requests, self.settings, decoder))
 
     def finish(self, tracks: Iterable[Track], device: str = "cpu") -> list[T]:
+        self.settings.chosen.prepare(trust_remote_code=self.trust_remote_code)
         return self.function(transformed(tracks, self.settings, device))
 
 

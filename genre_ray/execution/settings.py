@@ -33,3 +33,6 @@ class Resources(Settings):
     checkpoint_seconds: float = Field(
         default=60, ge=0, description="time between training checkpoints"
     )
+    trust_remote_code: bool = Field(
+        default=False, description="run a pretrained model's own code, or read its pickled weights"
+    )

@@ -1,7 +1,8 @@
 """The contract of every kind of features (docs/extending.md), and their registry."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ EXTRACTORS = Registry(
         "kymatio": "genre_ray.features.kymatio:KymatioExtractor",
         "spectrum": "genre_ray.features.spectra:SpectrumExtractor",
         "mfcc": "genre_ray.features.spectra:MfccExtractor",
+        "hf:NAME": "genre_ray.features.pretrained.extractor:PretrainedExtractor",
     },
 )
 
@@ -30,6 +32,15 @@ class Extractor(Settings):
     uses_gpu: ClassVar[bool] = False
     cost: ClassVar[float] = 0.0025  # core-seconds for a second of audio, decoding included
 
+    @classmethod
+    def canonical(cls, argument: str) -> str:
+        """The one spelling of what follows the colon in `--features prefix:NAME`."""
+        return argument
+
+    @classmethod
+    def named(cls, argument: str, **given: Any) -> Self:
+        return cls(**given)
+
     @property
     @abstractmethod
     def layout(self) -> Layout: ...
@@ -37,6 +48,13 @@ class Extractor(Settings):
     @abstractmethod
     def transform(self, waveform: np.ndarray, device: str = "cpu") -> np.ndarray:
         """Mono float32 (samples,) at `sample_rate` -> float32 (frames, width)."""
+
+    def transform_each(self, waveforms: Iterable[np.ndarray], device: str) -> Iterator[np.ndarray]:
+        """`transform` of each. It may read ahead, to work in batches."""
+        return (self.transform(waveform, device) for waveform in waveforms)
+
+    def prepare(self, *, trust_remote_code: bool = False) -> None:
+        """Fetch what `transform` needs, or refuse. Called before any work, and on each worker."""
 
     def levels(self, frames: np.ndarray) -> np.ndarray:
         """(frames, bands) of log magnitudes, from which copies of a recording are recognised."""

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from genre_ray.errors import GenreRayError
 from genre_ray.features.extractor import EXTRACTORS, Extractor
-from genre_ray.settings import Choice, option_name
+from genre_ray.settings import Choice, option_name, shown
 
 
 class Extraction(Choice[Extractor]):
@@ -32,6 +32,17 @@ class Extraction(Choice[Extractor]):
 
         def __init__(self, **settings: Any) -> None: ...
 
+    @model_validator(mode="before")
+    @classmethod
+    def _spelt_one_way(cls, given: dict[str, Any]) -> dict[str, Any]:
+        prefix, colon, argument = (name := str(given.get("features"))).partition(":")
+        if not colon or _derived(kind := EXTRACTORS[name]) & given.keys():  # stored settings stand
+            return given
+        return given | {"features": f"{prefix}:{kind.canonical(argument)}"}
+
+    def _made(self, kind: type[Extractor], given: dict[str, Any]) -> Extractor:
+        return kind.named(self.features.partition(":")[2], **given)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         changed = self.model_dump(exclude_defaults=True).keys()
@@ -54,9 +65,14 @@ class Extraction(Choice[Extractor]):
     def require(self, wanted: dict[str, Any], holder: str) -> None:
         """Refuse, naming each difference, unless these settings have the `wanted` values."""
         differences = [
-            f"{option_name(name)} {getattr(self, name)}, not {value}"
+            f"{option_name(name)} {shown(getattr(self, name))}, not {shown(value)}"
             for name, value in wanted.items()
-            if getattr(self, name, value) != value
+            if getattr(self, name, value) != value and name not in _derived(type(self.chosen))
         ]
         if differences:
             raise GenreRayError(f"{holder} was made with {'; '.join(differences)}")
+
+
+def _derived(kind: type[Extractor]) -> set[str]:
+    """The fields that follow from the others, and so are no options."""
+    return {name for name, info in kind.model_fields.items() if not info.repr}

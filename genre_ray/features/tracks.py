@@ -1,6 +1,7 @@
 """One track, from its file to its frames and the record of what became of it."""
 
 import hashlib
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -102,8 +103,10 @@ def decoded(requests: Sequence[Request], settings: Extraction, decoder: Decoder)
 
 
 def transformed(tracks: Iterable[Track], settings: Extraction, device: str) -> Iterator[Track]:
+    tracks, ahead = itertools.tee(tracks)
+    each = settings.chosen.transform_each((w for track in ahead for w in track.excerpts), device)
     for record, waveforms, _ in tracks:
-        excerpts = [settings.chosen.transform(waveform, device) for waveform in waveforms]
+        excerpts = list(itertools.islice(each, len(waveforms)))
         if all(np.isfinite(frames).all() for frames in excerpts):
             record.frames = sum(map(len, excerpts))
             yield Track(record, excerpts, waveforms)

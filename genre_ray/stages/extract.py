@@ -45,6 +45,7 @@ def extract(
     `overwrite` replaces a feature set that has other settings, or much of whose audio is away.
     """
     storage.check_access(root := cluster.check_durable(out))
+    extraction.chosen.prepare(trust_remote_code=resources.trust_remote_code)
     catalog = read_catalog(source, cataloguing)
     return _carry_out(Update(root, extraction, source, catalog, overwrite=overwrite), resources)
 
@@ -64,6 +65,7 @@ def features_of(
             raise GenreRayError(f"{uri} has its labels already: give --label-level to `extract`")
         return found
 
+    extraction.chosen.prepare(trust_remote_code=space.resources.trust_remote_code)
     catalog = read_catalog(
         source,
         Cataloguing() if role == "extra" else space.cataloguing,

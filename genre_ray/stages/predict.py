@@ -66,6 +66,7 @@ def predict(
 
     if len(names) != 1:
         raise GenreRayError("a timeline is of one audio file at a time")
+    loaded.extraction.chosen.prepare(trust_remote_code=resources.trust_remote_code)
     moments = loaded.timeline(names[0])
     table = pa.Table.from_pylist(
         [{"start": start, "end": end} | ranked(found) for start, end, found in moments]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from genre_ray.errors import GenreRayError
+from genre_ray.precision import has_bfloat16
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,6 @@ class Workers:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         share = torch.get_num_threads() / (os.cpu_count() or 1)
         return int(min(4e9, 0.4 * memory * share))
-
-
-def has_bfloat16(device: str) -> bool:
-    if device != "cpu":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def require_finite(loss: float, remedy: str) -> float:

@@ -1,0 +1,1 @@
+"""Pretrained encoders from the Hugging Face hub or a folder, as features."""
