@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from genre_ray.inference.estimators import FeatureTransformer as FeatureTransformer
     from genre_ray.inference.estimators import TrackClassifier as TrackClassifier
     from genre_ray.inference.model import load_model as load_model
+    from genre_ray.inference.settings import Judging as Judging
     from genre_ray.stages.embed import embed as embed
     from genre_ray.stages.evaluate import evaluate as evaluate
     from genre_ray.stages.extract import extract as extract
@@ -39,6 +40,7 @@ _HOMES = {
     "Extractor": "features.extractor",
     "FeatureTransformer": "inference.estimators",
     "GenreRayError": "errors",
+    "Judging": "inference.settings",
     "Layout": "features.layout",
     "Pretraining": "encoders.objectives",
     "Resources": "execution.settings",

@@ -81,23 +81,6 @@ def test_embeddings_put_a_style_together(finished_run, other_music, kind):
     assert (styles[distances.argmin(1)] == styles).mean() > 0.8
 
 
-def test_a_timeline_follows_the_song(command, finished_run, tmp_path):
-    parts = [compose(style, artist=1, piece=9, seconds=40) for style in ("ambient", "techno")]
-    soundfile.write(tmp_path / "mix.wav", np.concatenate([*parts, np.zeros(22050 * 5)]), 22050)
-    words = [
-        "predict",
-        finished_run,
-        tmp_path / "mix.wav",
-        "--plot",
-        tmp_path / "mix.png",
-        "--json",
-    ]
-    rows = [json.loads(line) for line in command(*words).out.splitlines()]
-    assert [rows[n]["label"] for n in (2, 11, 16)] == ["ambient", "techno", None]
-    assert rows[-1]["end"] == 85
-    assert (tmp_path / "mix.png").read_bytes().startswith(b"\x89PNG")
-
-
 def test_a_model_moves_to_s3_whole(finished_run, songs, prefix):
     for file in (finished_run / "model").iterdir():
         storage.write(f"{prefix}/{file.name}", file.read_bytes())

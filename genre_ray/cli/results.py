@@ -2,6 +2,8 @@
 
 import json as json_module
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -103,10 +105,11 @@ def predictions(terminal: Terminal, table: Any, out: str | None, json: Json = Fa
     if json:
         terminal.close()
         terminal.output.writelines(tables.json_lines(table))
+    elif not out and "start" in table.column_names:
+        _timelines(terminal, table.to_pylist())
     elif not out:
-        first = "id" if "id" in table.column_names else "start"
-        rows = ([row[first], row["label"] or "–", _likeliest(row)] for row in table.to_pylist())
-        terminal.table(["track" if first == "id" else "seconds", "label", "likeliest"], rows)
+        rows = ([row["id"], row["label"] or "–", _likeliest(row)] for row in table.to_pylist())
+        terminal.table(["track", "label", "likeliest"], rows)
     _require_any_result(table)
 
 
@@ -146,6 +149,27 @@ def head(
         terminal.print(f"export RAY_ADDRESS={address} {LOOPBACK_SWITCH}=0")
         watch_head()
     terminal.say("Ray has stopped.")
+
+
+def _timelines(terminal: Terminal, rows: list[dict[str, Any]]) -> None:
+    for name, group in groupby(rows, itemgetter("id")):
+        own = list(group)
+        if own[0]["start"] is None:
+            terminal.print(f"{name}: {_likeliest(own[0])}")
+            continue
+        terminal.print(f"{name}: {own[0]['overall_label'] or 'no label'} overall")
+        terminal.table(
+            ["seconds", "segment", "label", "likeliest"],
+            (
+                [
+                    f"{row['start']:.0f}–{row['end']:.0f}",
+                    f"{row['segment']}: {row['segment_label'] or '–'}",
+                    row["label"] or "–",
+                    _likeliest(row),
+                ]
+                for row in own
+            ),
+        )
 
 
 def _scores(terminal: Terminal, metrics: dict[str, Any]) -> None:

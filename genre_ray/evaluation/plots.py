@@ -31,7 +31,7 @@ def learning_curves(histories: Sequence[History]) -> bytes:
         for number, history in enumerate(h for h in histories if h and key in h[0]):
             _curve(axes, history, key, color=colour, alpha=0.6, label=None if number else name)
     axes.legend()
-    return _png(figure)
+    return png(figure)
 
 
 def validation_costs(histories: Mapping[str, History], title: str) -> bytes:
@@ -40,7 +40,7 @@ def validation_costs(histories: Mapping[str, History], title: str) -> bytes:
         _curve(axes, history, "validation_loss", label=name)
     axes.set_title(title)
     axes.legend()
-    return _png(figure)
+    return png(figure)
 
 
 def sweep(trials: Sequence[Mapping[str, Any]], baseline: float) -> bytes:
@@ -59,18 +59,7 @@ def sweep(trials: Sequence[Mapping[str, Any]], baseline: float) -> bytes:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter("{x:g}")
     axes.legend(title="× stopped early" if len(finished) < len(trials) else None)
-    return _png(figure)
-
-
-def timeline(edges: Sequence[float], probabilities: Mapping[str, Sequence[float]]) -> bytes:
-    figure, axes = _canvas("seconds", "probability", width=9)
-    steps = [[*values, values[-1]] for values in probabilities.values()]
-    areas = axes.stackplot(edges, steps, step="post")
-    axes.set(xlim=(0, edges[-1]), ylim=(0, 1))
-    legend = figure.legend(areas[::-1], list(probabilities)[::-1], loc="outside right upper")
-    for text in legend.get_texts():
-        text.set_parse_math(False)  # a label with dollar signs is text, not a formula
-    return _png(figure)
+    return png(figure)
 
 
 def scattering(waveform: np.ndarray) -> bytes:
@@ -93,7 +82,7 @@ def scattering(waveform: np.ndarray) -> bytes:
         axes.set(title=title, ylabel=unit, yscale="log", ylim=(hertz[0], hertz[-1]))
         axes.yaxis.set_major_formatter(ScalarFormatter())
     panels[1].set_xlabel("seconds")
-    return _png(figure)
+    return png(figure)
 
 
 def _curve(axes: Axes, history: History, key: str, **style: Any) -> None:
@@ -109,7 +98,7 @@ def _canvas(x_label: str, y_label: str, width: float = 6.5) -> tuple[Figure, Axe
     return figure, axes
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
     content = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
         figure.savefig(content, format="png", dpi=110)

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,6 @@ from genre_ray import storage
 from genre_ray.classifiers.classifier import Classifier
 from genre_ray.classifiers.methods import Training
 from genre_ray.classifiers.single_label import SingleLabel
-from genre_ray.corpus.audio import load_audio
 from genre_ray.corpus.decoder import idle_decoder
 from genre_ray.corpus.sources import read_catalogs
 from genre_ray.encoders import saved
@@ -24,31 +23,19 @@ from genre_ray.features.tracks import (
     Track,
     TrackRecord,
     decoded,
-    is_silent,
     requests_for,
     transformed,
 )
+from genre_ray.inference.judging import Judge
 from genre_ray.inference.migrations import from_version_1
+from genre_ray.inference.predictions import Prediction, Timeline
+from genre_ray.inference.settings import Judging
 from genre_ray.storage import weights
 from genre_ray.storage.manifests import Format
 from genre_ray.threads import compute_threads
 from genre_ray.training.tracks import as_excerpts
 
 FORMAT = Format("model", 2)
-
-
-class Prediction(NamedTuple):
-    id: str
-    label: str | None  # None if the track could not be used
-    probabilities: dict[str, float]  # from the likeliest class down
-    outcome: str = "ok"
-    detail: str | None = None
-
-
-class Moment(NamedTuple):
-    start: float  # in seconds
-    end: float
-    prediction: Prediction
 
 
 @dataclass(frozen=True)
@@ -61,17 +48,15 @@ class Model:
     def classes(self) -> list[str]:
         return self.classifier.task.classes
 
-    def predict(self, sources: Sequence[storage.Uri] | storage.Uri) -> list[Prediction]:
+    def predict(
+        self, sources: Sequence[storage.Uri] | storage.Uri, judging: Judging = Judging()
+    ) -> list[Prediction]:
         """Label files, folders or tables in this process. A bad file gets a cause, not a label."""
         rows = read_catalogs([sources] if isinstance(sources, str | os.PathLike) else sources)
+        judge = Judge(self, judging)
         return [
-            self.prediction(
-                record.id,
-                self.probabilities(np.stack(excerpts)) if excerpts else None,
-                record.outcome,
-                record.detail,
-            )
-            for record, excerpts, _ in tracks_of(rows, self.extraction)
+            judge.prediction(vars(each.record), judge.track_rows(each) if each.excerpts else None)
+            for each in tracks_of(rows, judge.extraction)
         ]
 
     def probabilities(self, frames: np.ndarray) -> np.ndarray:
@@ -90,24 +75,18 @@ class Model:
         ranked = {self.classes[n]: float(shares[n]) for n in np.argsort(-shares, kind="stable")}
         return Prediction(name, task.names(task.decide(shares[None]))[0], ranked, outcome, detail)
 
-    def timeline(self, uri: storage.Uri, *, step_seconds: float = 5) -> list[Moment]:
-        """A whole song's label over time: one row a step, judged on an excerpt centred on it."""
-        extractor = self.extraction.chosen
-        rate, frame_seconds = extractor.sample_rate, extractor.layout.frame_seconds
-        waveform = load_audio(uri, sample_rate=rate)
-        frames = extractor.transform(waveform)
-        if not np.isfinite(frames).all():
-            raise GenreRayError(f"{uri} has NaN or infinite samples")
-        seconds, span = len(waveform) / rate, math.ceil(self.extraction.duration / frame_seconds)
-        rows = []
-        for start in np.arange(0, seconds, step_seconds).tolist():
-            end = min(start + step_seconds, seconds)
-            first = round((start + end) / 2 / frame_seconds - span / 2)
-            excerpt = frames[max(0, min(first, len(frames) - span)) :][:span]
-            silent = is_silent(waveform[int(start * rate) : math.ceil(end * rate)])
-            shares, outcome = (None, "silent") if silent else (self.probabilities(excerpt), "ok")
-            rows.append(Moment(start, end, self.prediction(os.fspath(uri), shares, outcome)))
-        return rows
+    def timeline(
+        self, uri: storage.Uri, judging: Judging = Judging(), *, step_seconds: float = 5
+    ) -> Timeline:
+        """One song's label over time. Each step is judged on an excerpt centred on it."""
+        if not 0.1 <= step_seconds < math.inf:
+            raise GenreRayError(f"step_seconds is {step_seconds}: use 0.1 or more")
+        if len(rows := read_catalogs([uri])) != 1:
+            raise GenreRayError(f"{uri} has {len(rows):,} tracks: use predict(…, timeline=True)")
+        judge = Judge(self, judging.for_timeline(), step_seconds)
+        (track,) = tracks_of(rows, judge.extraction)
+        found = judge.timeline_rows(track) if track.excerpts else None
+        return judge.timeline(vars(track.record), found)
 
     def save(self, folder: str) -> None:
         about = {"classes": self.classes, "extraction": self.extraction.model_dump(mode="json")}

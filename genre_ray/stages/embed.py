@@ -1,7 +1,10 @@
 """The embed stage: audio in, one vector a track out."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
@@ -11,8 +14,9 @@ from genre_ray.corpus.decoder import start_decoder
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
+from genre_ray.features.tracks import Track
 from genre_ray.stages.arguments import Overwrite, table_at
-from genre_ray.stages.vectors import Reader, Sources, as_list, tabulate
+from genre_ray.stages.vectors import Reader, Sources, as_list, catalog_of, tabulate
 
 
 @cluster.ray_scope()
@@ -34,15 +38,21 @@ def embed(
 
     if FORMAT.is_at(folder := model_folder(model)):
         saved = SavedEncoder.load(folder)
-        reader = Reader(saved.encoder.embed, saved.extraction, saved.key)
+        reader = Reader(partial(_row, saved.encoder.embed), saved.extraction, ["embed", saved.key])
     else:
         loaded = load_model(folder)
-        reader = Reader(loaded.embedding, loaded.extraction, loaded.record["weights"])
+        key = ["embed", loaded.record["weights"]]
+        reader = Reader(partial(_row, loaded.embedding), loaded.extraction, key)
     target = table_at(out, "embed", overwrite, as_list(sources)) if out else None
-    return tabulate(reader, _to_table, sources, target, cataloguing, resources)
+    return tabulate(reader, _to_table, catalog_of(sources, cataloguing), target, resources)
 
 
-def _to_table(rows: list[Row]) -> pa.Table:
-    embeddings = pa.array([row.pop("vector") for row in rows], pa.list_(pa.float32()))
-    table = pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(rows[0], pa.string())))
-    return table.append_column("embedding", embeddings)
+def _row(embedding: Callable[[np.ndarray], np.ndarray], track: Track) -> np.ndarray:
+    return embedding(np.stack(track.excerpts))[None]
+
+
+def _to_table(tracks: list[Row]) -> pa.Table:
+    vectors = [None if track["rows"] is None else track["rows"][0] for track in tracks]
+    schema = pa.schema(dict.fromkeys(["id", "location", "outcome", "detail"], pa.string()))
+    table = pa.Table.from_pylist(tracks, schema)
+    return table.append_column("embedding", pa.array(vectors, pa.list_(pa.float32())))

@@ -1,25 +1,25 @@
 """The predict stage: audio in, labels out."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import pyarrow as pa
 from pydantic import Field
 
 from genre_ray import storage
-from genre_ray.corpus import tables
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.decoder import start_decoder
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.errors import GenreRayError
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
+from genre_ray.inference.judging import Judge
+from genre_ray.inference.predictions import Prediction, Timeline
+from genre_ray.inference.settings import Judging
 from genre_ray.stages.arguments import Overwrite, table_at
-from genre_ray.stages.vectors import Reader, Sources, as_list, tabulate
-
-if TYPE_CHECKING:
-    from genre_ray.inference.model import Prediction
+from genre_ray.stages.vectors import Reader, Sources, as_list, catalog_of, tabulate
 
 
 @cluster.ray_scope()
@@ -34,8 +34,10 @@ def predict(
     threshold: Annotated[
         float, Field(ge=0, le=1, description="say 'unsure' below this probability")
     ] = 0,
-    timeline: Annotated[bool, Field(description="label one whole song over time")] = False,
-    plot: Annotated[str | None, Field(description="draw the timeline into this .png")] = None,
+    timeline: Annotated[bool, Field(description="label whole songs over time, every 5 s")] = False,
+    segments: Annotated[bool, Field(description="a timeline with one row a segment")] = False,
+    plot: Annotated[str | None, Field(description="draw the timelines into this .png")] = None,
+    judging: Judging = Judging(),
     cataloguing: Cataloguing = Cataloguing(),
     resources: Resources = Resources(),
     overwrite: Overwrite = False,
@@ -44,48 +46,82 @@ def predict(
     start_decoder()
     from genre_ray.inference.model import load_model
 
-    loaded, names, is_timeline = load_model(model), as_list(sources), timeline or bool(plot)
+    loaded, is_timeline = load_model(model), timeline or segments or bool(plot)
+    judge = Judge(loaded, judging.for_timeline() if is_timeline else judging)
     job = f"predict {loaded.record['training']['label'].lower()}" + " --timeline" * is_timeline
-    target = table_at(out, job, overwrite, names) if out else None
+    target = table_at(out, job, overwrite, as_list(sources)) if out else None
     ranked = partial(_ranked, loaded.classes, min(top, len(loaded.classes)), threshold)
-    if not is_timeline:
+    catalog = catalog_of(sources, cataloguing)
+    draw = _drawer(plot, job, overwrite, len(catalog)) if plot else None
 
-        def to_row(row: Row) -> Row:
-            found = loaded.prediction(row["id"], row["vector"], row["outcome"], row["detail"])
-            return {"id": row["id"], "location": row["location"]} | ranked(found)
-
-        reader = Reader(loaded.probabilities, loaded.extraction, loaded.record["weights"])
-        return tabulate(
-            reader,
-            lambda rows: pa.Table.from_pylist([*map(to_row, rows)]),
-            sources,
-            target,
-            cataloguing,
-            resources,
+    def of_tracks(tracks: list[Row]) -> pa.Table:
+        return pa.Table.from_pylist(
+            [_named(track) | ranked(judge.prediction(track, track["rows"])) for track in tracks]
         )
 
-    if len(names) != 1:
-        raise GenreRayError("a timeline is of one audio file at a time")
-    loaded.extraction.chosen.prepare(trust_remote_code=resources.trust_remote_code)
-    moments = loaded.timeline(names[0])
-    table = pa.Table.from_pylist(
-        [{"start": start, "end": end} | ranked(found) for start, end, found in moments]
-    )
-    if plot:
-        from genre_ray.evaluation import plots
+    def of_timelines(tracks: list[Row]) -> pa.Table:
+        timelines = (judge.timeline(track, track["rows"]) for track in tracks)
+        if draw:
+            draw(drawn := list(timelines), loaded.classes)
+            timelines = (each for each in drawn)
+        parts = (
+            pa.Table.from_pylist([_named(track) | row for row in _moments(each, ranked, segments)])
+            for track, each in zip(tracks, timelines, strict=True)
+        )
+        return pa.concat_tables(parts, promote_options="default").combine_chunks()
 
-        shares = {
-            name: [moment.prediction.probabilities.get(name, 0) for moment in moments]
-            for name in loaded.classes
-        }
-        picture = plots.timeline([0, *(moment.end for moment in moments)], shares)
-        plots.picture_at(plot, job, overwrite).write(picture)
-    if target:
-        target.write(tables.encoded(table, target.uri))
-    return table
+    key = [job, loaded.record["weights"], judge.settings.identity()]
+    reader = Reader(judge.timeline_rows if is_timeline else judge.track_rows, judge.extraction, key)
+    return tabulate(reader, of_timelines if is_timeline else of_tracks, catalog, target, resources)
 
 
-def _ranked(classes: list[str], top: int, threshold: float, prediction: "Prediction") -> Row:
+def _named(track: Row) -> Row:
+    return {"id": track["id"], "location": track["location"]}
+
+
+def _moments(
+    timeline: Timeline, to_row: Callable[[Prediction], Row], by_segment: bool
+) -> list[Row]:
+    """One row a step or a segment. A track that could not be used has one row, with the cause."""
+
+    def answer(prefix: str, prediction: Prediction) -> Row:
+        name, value = next(iter(to_row(prediction).items()))
+        return {f"{prefix}_{name}": value}
+
+    def row(start: float | None, end: float | None, found: Prediction, number: int | None) -> Row:
+        segment = timeline.segments[number - 1].prediction if number else found
+        own = {"start": start, "end": end} | to_row(found._replace(detail=found.detail or detail))
+        return own | {"segment": number} | answer("segment", segment) | overall
+
+    overall = answer("overall", timeline.overall)
+    detail = timeline.overall.detail
+    starts = [segment.start for segment in timeline.segments]
+    moments = timeline.segments if by_segment else timeline
+    rows = [row(*moment, bisect_right(starts, moment.start)) for moment in moments]
+    return rows or [row(None, None, timeline.overall, None)]
+
+
+def _drawer(
+    uri: str, job: str, overwrite: bool, tracks: int
+) -> Callable[[list[Timeline], list[str]], None]:
+    """Refuses now what could not be drawn or written later."""
+    from genre_ray.evaluation import plots, timelines
+
+    if tracks > timelines.MOST_TRACKS:
+        raise GenreRayError(
+            f"--plot draws at most {timelines.MOST_TRACKS} tracks, not {tracks:,}: name fewer, or"
+            " give --timeline for the table alone"
+        )
+    picture = plots.picture_at(uri, job, overwrite)
+
+    def draw(found: list[Timeline], classes: list[str]) -> None:
+        if usable := [timeline for timeline in found if timeline]:
+            picture.write(timelines.picture(usable, classes))
+
+    return draw
+
+
+def _ranked(classes: list[str], top: int, threshold: float, prediction: Prediction) -> Row:
     best: Sequence[tuple[str | None, float | None]] = [*prediction.probabilities.items()][:top]
     row: Row = {"label": prediction.label}
     if best and max(prediction.probabilities.values()) < threshold:

@@ -1,4 +1,4 @@
-"""One vector a track, from audio to a table: what predict and embed share."""
+"""A few rows of numbers a track, from audio to a table: what predict and embed share."""
 
 import os
 import tempfile
@@ -37,35 +37,37 @@ Sources = Annotated[Sequence[storage.Uri] | storage.Uri, Field(description=f"eac
 
 
 class Reader(NamedTuple):
-    function: Callable[[np.ndarray], np.ndarray]  # (excerpts, frames, width) -> a vector
+    function: Callable[[Track], np.ndarray]  # gives (rows, width), of one width for all tracks
     extraction: Extraction
-    weights: str  # tells a retrained model from the one whose vectors a cache holds
+    key: object  # all else that the rows depend on, such as the weights
 
 
 def as_list(sources: Sources) -> list[storage.Uri]:
     return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
 
 
-def tabulate(
-    reader: Reader,
-    to_table: Callable[[list[Row]], pa.Table],
-    sources: Sources,
-    target: OutputFile | None,
-    cataloguing: Cataloguing,
-    resources: Resources,
-) -> pa.Table:
-    """`to_table` gets each track's id, location, outcome, detail and "vector", None if it failed.
-
-    Vectors are stored as a feature set of one frame a track, and so resume as extraction does.
-    """
+def catalog_of(sources: Sources, cataloguing: Cataloguing) -> pa.Table:
     for uri in map(storage.absolute, as_list(sources)):
         if feature_set.FORMAT.is_at(uri):
             raise GenreRayError(f"{uri} is a feature set: give the audio, or its catalogue")
-    catalog = read_catalogs(as_list(sources), cataloguing)
+    return read_catalogs(as_list(sources), cataloguing)
+
+
+def tabulate(
+    reader: Reader,
+    to_table: Callable[[list[Row]], pa.Table],
+    catalog: pa.Table,
+    target: OutputFile | None,
+    resources: Resources,
+) -> pa.Table:
+    """`to_table` gets each track's id, location, outcome, detail, starts and "rows", or None.
+
+    Rows are stored as the frames of a feature set, and so resume as extraction does.
+    """
     with ExitStack() as stack:
         kept = resources.cache or (target and f"{target.uri}.work")
         scratch = cluster.check_durable(kept or stack.enter_context(tempfile.TemporaryDirectory()))
-        key = fingerprint(reader.weights, reader.function.__name__)
+        key = fingerprint(reader.key, reader.extraction)
         feature_set.begin(root := storage.join(scratch, f"vectors-{key}"), reader.extraction)
         plan, function = Plan(root, catalog), partial(_applied, reader.function)
         _check_losses(target, plan.rows())
@@ -76,29 +78,23 @@ def tabulate(
             plan.record(write_shard(root, tracks))
         found = plan.publish()
         frames = replace(TrackFrames.of_set(found), excerpts=np.ones(len(found.tracks), int))
-        vectors = iter(frames.mapped(np.ravel))
-    rows = found.index.select(["id", "location", "outcome", "detail"]).to_pylist()
-    table = to_table(
-        [r | {"vector": next(vectors) if r["outcome"] == "ok" else None} for r in rows]
-    )
+        vectors = iter(frames.mapped(lambda track: track[0]))
+    rows = found.index.select(["id", "location", "outcome", "detail", "starts"]).to_pylist()
+    table = to_table([r | {"rows": next(vectors) if r["outcome"] == "ok" else None} for r in rows])
     if target:
         _check_losses(target, rows)
         target.write(tables.encoded(table, target.uri))
         failed = len(found.failures)
-        progress.say(f"Wrote {len(table):,} tracks to {target.uri}, {failed:,} of them failed")
+        progress.say(f"Wrote {len(rows):,} tracks to {target.uri}, {failed:,} of them failed")
         report_failures(found.failures.to_pylist())
         if not resources.cache:
             storage.delete_folder(root)
     return table
 
 
-def _applied(function: Callable[[np.ndarray], np.ndarray], tracks: Iterable[Track]) -> list[Track]:
-    return [
-        Track(replace(record, frames=1), [function(np.stack(excerpts))[None]])
-        if excerpts
-        else Track(record, [])
-        for record, excerpts, _ in tracks
-    ]
+def _applied(function: Callable[[Track], np.ndarray], tracks: Iterable[Track]) -> list[Track]:
+    results = ((track.record, [function(track)] if track.excerpts else []) for track in tracks)
+    return [Track(replace(record, frames=sum(map(len, rows))), rows) for record, rows in results]
 
 
 def _check_losses(target: OutputFile | None, rows: list[Row]) -> None:
@@ -106,7 +102,7 @@ def _check_losses(target: OutputFile | None, rows: list[Row]) -> None:
     if not target or target.overwrite or not storage.is_file(target.uri):
         return
     earlier = tables.read_back(target.uri, ["id", "location", "outcome"])
-    good = [row for row in earlier if row["outcome"] == "ok"]
+    good = [*{row["id"]: row for row in earlier if row["outcome"] == "ok"}.values()]
     listed, usable = (
         {row[name] for row in part for name in ("id", "location")}
         for part in (rows, [row for row in rows if row["outcome"] in ("ok", None)])
