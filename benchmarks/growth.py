@@ -58,7 +58,15 @@ def reporting(inputs):
             positions, positions % 10, data.targets, data.groups, shares, None, curves, 0
         )
         about = dict.fromkeys(["method", "label", "split_description"], "")
-        about |= {"notes": [], "duplicates": [], "comparison": [], "failed": 0, "settings": {}}
+        about |= {
+            "notes": [],
+            "duplicates": [],
+            "comparison": [],
+            "failed": 0,
+            "measure": "accuracy",
+            "accidents": None,
+            "settings": {},
+        }
 
         def write():
             scores = about | data.task.metrics(held_out)

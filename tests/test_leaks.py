@@ -1,12 +1,12 @@
 """What would overstate accuracy, or put a result under the wrong name."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from safetensors.numpy import load_file
 
 import genre_ray
 from genre_ray import Extraction, GenreRayError, Pretraining, Splitting, Training
@@ -85,7 +85,7 @@ def test_with_a_given_split_the_saved_model_is_the_one_that_was_scored(stage, mu
     assert model.record["score"]["split_description"] == "the given split"
     (stored,) = (tmp_path / "out/cache/folds").iterdir()
     found = [[t.probabilities[c] for c in model.classes] for t in model.predict(list(test["path"]))]
-    np.testing.assert_allclose(found, json.loads(stored.read_text())["probabilities"], atol=1e-4)
+    np.testing.assert_allclose(found, load_file(stored)["probabilities"], atol=1e-4)
 
 
 def test_rivals_keep_their_own_shape(features, other_features, finished_run, tmp_path):

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from torch import nn
 
-from genre_ray.classifiers.task import Scores, Task
+from genre_ray.classifiers.task import Calibration, Scores, Task
 from genre_ray.training.checkpoints import Checkpointer
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
@@ -39,6 +39,25 @@ class Classifier(nn.Module, ABC):
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task = task
+
+    @property
+    def spares_validation(self) -> bool:
+        """Whether `fit` never trains on the validation tracks."""
+        return False
+
+    @property
+    def calibrations(self) -> list[Calibration]:
+        return [module for module in self.modules() if isinstance(module, Calibration)]
+
+    @property
+    def thresholds(self) -> np.ndarray | None:
+        """(classes,) for tags: those of the last of its calibrations that has any."""
+        kept = (dict(each.named_buffers()) for each in reversed(self.calibrations))
+        return next((own["thresholds"].numpy() for own in kept if "thresholds" in own), None)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """(tracks, classes) -> targets."""
+        return self.task.decide(probabilities, self.thresholds)
 
     @abstractmethod
     def fit(self, data: TrainingSet) -> None:

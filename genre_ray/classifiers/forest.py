@@ -1,5 +1,7 @@
 """A random forest. scikit-learn fits; plain arrays predict."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -7,6 +9,7 @@ from genre_ray.classifiers.task import Task
 from genre_ray.training.layers import Arrays
 
 _TREES = 200
+_SHARES_A_TREE = 50_000  # its leaves times the tags, which bounds the model's size
 
 
 class Forest(Arrays):
@@ -15,10 +18,17 @@ class Forest(Arrays):
     def fit(
         self, rows_by_track: list[np.ndarray], targets: np.ndarray, task: Task, seed: int
     ) -> "Forest":
-        from sklearn.ensemble import RandomForestClassifier
+        from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
         labels = targets.repeat([len(rows) for rows in rows_by_track], 0)
-        forest = RandomForestClassifier(
+        # Squared error on several tags is the sum of their Gini impurities.
+        for_tags = partial(
+            RandomForestRegressor,
+            max_features="sqrt",
+            min_samples_leaf=3,
+            max_leaf_nodes=_SHARES_A_TREE // len(task.classes),
+        )
+        forest = (RandomForestClassifier if task.is_exclusive else for_tags)(
             _TREES,
             max_samples=min(len(labels), 20_000),  # bounds the model's size
             n_jobs=torch.get_num_threads(),
@@ -29,13 +39,15 @@ class Forest(Arrays):
         roots = np.cumsum(sizes) - sizes
         children = np.concatenate([np.stack([t.children_left, t.children_right], 1) for t in trees])
         itself = np.arange(len(children))[:, None]
-        shares = np.concatenate([tree.value[:, 0] for tree in trees]).astype(np.float32)
+        shares = np.concatenate(
+            [t.value.reshape(t.node_count, -1) for t in trees], dtype=np.float32
+        )
         return self.keep(
             roots=roots,
             branches=np.where(children < 0, itself, children + roots.repeat(sizes)[:, None]),
             column=np.concatenate([tree.feature for tree in trees]).clip(min=0),
             threshold=np.concatenate([tree.threshold for tree in trees]),
-            shares=shares @ task.membership(forest.classes_),
+            shares=shares @ task.membership(forest.classes_) if task.is_exclusive else shares,
         )
 
     def forward(self, rows: np.ndarray) -> np.ndarray:

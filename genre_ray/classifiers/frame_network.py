@@ -28,6 +28,10 @@ class FrameNetwork(Network):
         self.view = Neighbours(self.encoder.context)
         self.output = Dense(self.encoder.units, len(task.classes), self.generator)
 
+    @property
+    def spares_validation(self) -> bool:
+        return bool(self.settings.patience)
+
     def forward(self, examples: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
         return self.output(self.encoder(examples, dropout))
 

@@ -26,6 +26,7 @@ _PARTS = ("startprob_", "transmat_", "means_", "_covars_")
 class HmmForest(Method):
     needs: ClassVar = "mfcc"
     default_features: ClassVar = "mfcc"
+    learns_tags: ClassVar = False  # each tag's HMM would have to decode every track
 
     def model_post_init(self, context: Any) -> None:
         if not find_spec("hmmlearn"):

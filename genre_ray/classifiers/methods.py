@@ -1,18 +1,22 @@
 """The contract of every method (docs/extending.md), and their registry."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from genre_ray.classifiers.calibrated import Calibrated
 from genre_ray.classifiers.classifier import Classifier
+from genre_ray.classifiers.multi_label import MultiLabel
+from genre_ray.classifiers.single_label import SingleLabel
 from genre_ray.classifiers.task import Task
+from genre_ray.corpus.tag_choice import TagChoice
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.encoders.objectives import Context, Layers, Pretraining
 from genre_ray.errors import GenreRayError
 from genre_ray.features.layout import Layout
 from genre_ray.registry import Registry
-from genre_ray.settings import Choice, Precision, Seed, Settings
+from genre_ray.settings import Choice, CommaSeparated, Precision, Seed, Settings, option_name
 
 METHODS = Registry(
     "genre_ray.methods",
@@ -36,6 +40,22 @@ Rate = Annotated[float, Field(gt=0, description="learning rate")]
 Decay = Annotated[float, Field(ge=0, description="weight decay of the network")]
 DropoutShare = Annotated[float, Field(ge=0, lt=1, description="share of units dropped")]
 
+Label = Annotated[
+    str, Field(description="the catalogue column to predict; tags are several a track")
+]
+IsMultiLabel = Annotated[bool, Field(description="the column holds several labels a track")]
+TagFamily = Annotated[
+    tuple[str, ...],
+    CommaSeparated,
+    Field(description="learn only these: genre, mood/theme, instrument…"),
+]
+TopTags = Annotated[int | None, Field(ge=2, description="learn only so many of the commonest tags")]
+MinTagTracks = Annotated[int | None, Field(ge=1, description="learn only tags with so many tracks")]
+
+MAX_TAGS = 2000
+
+_TAG_CHOICE = ("tag_family", "top_tags", "min_tag_tracks")
+
 
 class Method(Settings):
     """Its fields are its settings."""
@@ -44,6 +64,7 @@ class Method(Settings):
     default_features: ClassVar[str] = "scattering"
     reads_bands: ClassVar[bool] = False  # whether it matters which columns are `Layout.bands`
     takes_encoder: ClassVar[bool] = False
+    learns_tags: ClassVar[bool] = True
     cost: ClassVar[float] = 1e-3  # core-seconds to learn from a second of audio
 
     precision: Precision = "auto"
@@ -70,18 +91,52 @@ class NetworkMethod(Method):
     dropout: DropoutShare
 
 
+def task_for(choice: TagChoice | None) -> type[Task]:
+    return MultiLabel if choice else SingleLabel
+
+
 class Training(Choice[Method]):
     """Training"""
 
     registry: ClassVar = METHODS
 
     method: str = Field(default="texture-net", description="the classifier")
-    label: str = Field(default="genre", description="the catalogue column to predict")
+    label: Label = "genre"
+    multi_label: IsMultiLabel = False
+    tag_family: TagFamily = ()
+    top_tags: TopTags = None
+    min_tag_tracks: MinTagTracks = None
 
     if TYPE_CHECKING:
 
         def __init__(self, **settings: Any) -> None: ...
         def __getattr__(self, name: str) -> Any: ...
+
+    @property
+    def tag_choice(self) -> TagChoice | None:
+        """None for one label a track."""
+        has_tags = self.multi_label or self.label.lower() == "tags"
+        return TagChoice(self.tag_family, self.top_tags, self.min_tag_tracks) if has_tags else None
+
+    def labelling(self) -> dict[str, Any]:
+        """The given settings that say what is predicted, whatever the method."""
+        names = ("label", "multi_label", *_TAG_CHOICE)
+        return {name: value for name, value in self.given().items() if name in names}
+
+    def build(self, task: Task, layout: Layout, encoder: Encoder | None = None) -> Classifier:
+        """The method's classifier. For tags it is given a calibration if it has none."""
+        classifier = self.chosen.build(task, layout, encoder)
+        is_whole = task.is_exclusive or classifier.calibrations
+        return classifier if is_whole else Calibrated(classifier, self.seed)
+
+    @model_validator(mode="after")
+    def _suits_the_labels(self) -> Self:
+        if self.tag_choice and not self.chosen.learns_tags:
+            raise ValueError(f"{self.method} cannot learn several labels a track: use another")
+        for name in _TAG_CHOICE:
+            if getattr(self, name) and not self.tag_choice:
+                raise ValueError(f"{option_name(name)} needs --label tags or --multi-label")
+        return self
 
     def check_takes_encoder(self) -> None:
         if not self.chosen.takes_encoder:

@@ -13,7 +13,7 @@ from genre_ray.features.layout import Layout
 from genre_ray.training.checkpoints import Entry
 from genre_ray.training.descent import Schedule, backpropagate, descend
 from genre_ray.training.examples import Batch, Examples, View
-from genre_ray.training.layers import Dropout, keep_all
+from genre_ray.training.layers import Dense, Dropout, keep_all
 
 if TYPE_CHECKING:  # the mathematics runs with torch and numpy alone
     from genre_ray.classifiers.methods import NetworkMethod
@@ -28,6 +28,7 @@ class Network(Classifier):
     """
 
     view: View
+    output: Dense
 
     def __init__(
         self, task: Task, layout: Layout, settings: "NetworkMethod", encoder: Encoder | None
@@ -49,6 +50,7 @@ class Network(Classifier):
         is_held = data.is_validation & bool(settings.patience)
         training, targets = self._examples(data, ~is_held)
         validation, held_targets = self._examples(data, is_held)
+        self.output.bias.add_(self.task.first_logits(data.targets[~is_held]))
         optimizer = self.to(device).prepare(training)
         parameters = list(self.requires_grad_().parameters())
         is_small = sum(map(torch.numel, parameters)) < _BFLOAT16_FROM_WEIGHTS

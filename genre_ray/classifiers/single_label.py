@@ -1,6 +1,6 @@
 """One label a track. A target is the number of its class."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -16,17 +16,23 @@ _UNEVEN = 1.5  # the largest class over the smallest, from which accuracy alone 
 
 
 class SingleLabel(Task):
+    is_exclusive: ClassVar = True
+    measure: ClassVar = "accuracy"
+
+    def targets(self, tracks: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+        return classes[np.argsort(tracks)].astype(int)
+
     def membership(self, targets: np.ndarray) -> np.ndarray:
         return targets[:, None] == np.arange(len(self.classes))
-
-    def strata(self, targets: np.ndarray) -> np.ndarray:
-        return targets
 
     def class_weights(self, targets: np.ndarray, balance: float) -> torch.Tensor:
         """A class's frequency to the power −`balance`, scaled so that tracks weigh 1 on average."""
         counts = np.bincount(targets, minlength=len(self.classes))
         weights = counts.clip(min=1).astype(float) ** -balance
         return torch.tensor(weights / weights[targets].mean(), dtype=torch.float32)
+
+    def first_logits(self, targets: np.ndarray) -> torch.Tensor:
+        return torch.zeros(len(self.classes))
 
     def loss(
         self, logits: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor | None = None
@@ -37,7 +43,12 @@ class SingleLabel(Task):
         return logits.softmax(1)
 
     def calibrate(
-        self, scores: torch.Tensor, targets: np.ndarray, weights: torch.Tensor | None = None
+        self,
+        scores: torch.Tensor,
+        targets: np.ndarray,
+        weights: torch.Tensor | None = None,
+        *,
+        among: np.ndarray | None = None,
     ) -> Calibration:
         """One gain, and a bias that is a multiple of log `weights`, against common classes.
 
@@ -57,7 +68,7 @@ class SingleLabel(Task):
         votes = np.bincount(probabilities.argmax(1), minlength=len(self.classes))
         return Scores((votes + probabilities.mean(0)) / (len(probabilities) + 1), votes)
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+    def decide(self, probabilities: np.ndarray, thresholds: np.ndarray | None = None) -> np.ndarray:
         return probabilities.argmax(1)
 
     def names(self, targets: np.ndarray) -> list[Any]:

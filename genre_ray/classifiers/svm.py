@@ -14,7 +14,10 @@ _CALIBRATION_FOLDS = 5
 
 
 class Svm(nn.Module):
-    """One-against-one with C = 3 and scikit-learn's default width, calibrated by inner folds."""
+    """With C = 3 and scikit-learn's default width, calibrated by inner folds.
+
+    Classes are one against one, and each tag is against the tracks that lack it.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -36,25 +39,28 @@ class Svm(nn.Module):
         self.scaler.scale.mul_((variance.clamp(min=1e-12) / emphasis).sqrt())
         points = self.scaler(vectors)
         kernel, classes = _kernel(points, points), len(task.classes)
+        solved, members = _duels if task.is_exclusive else _tag_machines, task.membership(targets)
 
         part = np.unique(groups, return_inverse=True)[1] % _CALIBRATION_FOLDS
         scores = torch.zeros(len(targets), classes)
         is_scored = np.zeros(len(targets), bool)
         for number in np.unique(part):
             held, rest = np.flatnonzero(part == number), np.flatnonzero(part != number)
-            if len(set(targets[rest])) > 1:
-                machine = _machine(kernel[rest][:, rest], targets[rest], classes)
+            if (known := members[rest].any(0)).sum() > 1:
+                machine = solved(kernel[rest][:, rest], targets[rest], classes)
                 support = rest[machine["support"].numpy()]
-                scores[held] = _worst_margins(machine, kernel[held][:, support])
-                is_scored[held] = np.isin(targets[held], targets[rest])
-        self.calibration = task.calibrate(scores[is_scored], targets[is_scored], weights)
-        machine = _machine(kernel, targets, classes)
+                scores[held] = _margins(machine, kernel[held][:, support])
+                is_scored[held] = members[held][:, known].any(1)
+        self.calibration = task.calibrate(
+            scores[is_scored], targets[is_scored], weights, among=targets
+        )
+        machine = solved(kernel, targets, classes)
         self.machine = machine.keep(support=points[machine["support"]])
 
     def forward(self, vectors: torch.Tensor) -> torch.Tensor:
         """(tracks, width) -> (tracks, classes) logits."""
         similarities = _kernel(self.scaler(vectors), self.machine["support"])
-        return self.calibration(_worst_margins(self.machine, similarities))
+        return self.calibration(_margins(self.machine, similarities))
 
 
 def _kernel(points: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
@@ -63,7 +69,23 @@ def _kernel(points: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
     return (points @ others.T).mul_(2).sub_(lengths[:, None]).sub_(other_lengths).exp_()
 
 
-def _machine(kernel: torch.Tensor, labels: np.ndarray, classes: int) -> Arrays:
+def _tag_machines(kernel: torch.Tensor, members: np.ndarray, tags: int) -> Arrays:
+    from sklearn import config_context
+    from sklearn.svm import SVC
+
+    similarities = kernel.double().numpy()  # or libsvm would copy them for each tag
+    coefficients = np.zeros(members.shape, np.float32)
+    offsets = np.where(members.all(0), 1, -1).astype(np.float32)  # for a tag with one side only
+    with config_context(assume_finite=True):
+        for tag in np.flatnonzero(members.any(0) & ~members.all(0)):
+            fitted = SVC(C=_C, kernel="precomputed").fit(similarities, members[:, tag])
+            coefficients[fitted.support_, tag] = fitted.dual_coef_[0]
+            offsets[tag] = fitted.intercept_[0]
+    support = np.flatnonzero(coefficients.any(1))
+    return Arrays().keep(support=support, coefficients=coefficients[support], offsets=offsets)
+
+
+def _duels(kernel: torch.Tensor, labels: np.ndarray, classes: int) -> Arrays:
     from sklearn.svm import SVC
 
     fitted = SVC(C=_C, kernel="precomputed").fit(kernel.numpy(), labels)
@@ -90,11 +112,13 @@ def _machine(kernel: torch.Tensor, labels: np.ndarray, classes: int) -> Arrays:
     )
 
 
-def _worst_margins(machine: Arrays, similarities: torch.Tensor) -> torch.Tensor:
-    """(tracks, classes): each class's margin in its hardest duel.
+def _margins(machine: Arrays, similarities: torch.Tensor) -> torch.Tensor:
+    """(tracks, classes): each tag's margin, or each class's in its hardest duel.
 
     A class that wins all its duels has the largest, as it has the most votes in libsvm.
     """
+    if machine["offsets"].ndim == 1:
+        return similarities @ machine["coefficients"] + machine["offsets"]
     classes = len(machine["offsets"])
     owned = [machine["owner"] == number for number in range(classes)]
     pulls = torch.stack([similarities[:, own] @ machine["coefficients"][own] for own in owned], 1)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -30,10 +30,11 @@ class HeldOut:
     frame_votes: np.ndarray | None  # (tracks, classes)
     histories: list[list[Entry]]  # one a fold
     seconds: float  # of CPU time, summed over the folds
+    thresholds: np.ndarray | None = None  # (folds, classes), for tags
 
 
 class Calibration(Arrays):
-    """scores -> logits: gain * scores + bias."""
+    """scores -> logits: gain * scores + bias. For tags it keeps their "thresholds" too."""
 
     def __init__(self, gain: Any = 1.0, bias: Any = 0.0) -> None:
         super().__init__()
@@ -45,24 +46,31 @@ class Calibration(Arrays):
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """Targets have one entry a track, and only the task knows what an entry is.
+    """Targets have one entry a track, and only the task and `folds.deal` know what it is.
 
     In logits and scores, the classes are dimension 1.
     """
 
+    is_exclusive: ClassVar[bool]  # whether a track is of exactly one class
+    measure: ClassVar[str]  # the name of `merit` among the metrics
+
     classes: list[str]
+
+    @abstractmethod
+    def targets(self, tracks: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+        """Of `count` tracks, from pairs of a track's position and the number of its class."""
 
     @abstractmethod
     def membership(self, targets: np.ndarray) -> np.ndarray:
         """(tracks, classes): whether each track is of each class."""
 
     @abstractmethod
-    def strata(self, targets: np.ndarray) -> np.ndarray:
-        """(tracks,) numbers from 0 that folds should spread evenly."""
-
-    @abstractmethod
     def class_weights(self, targets: np.ndarray, balance: float) -> torch.Tensor:
         """(classes,) for `loss`. At a `balance` of 0 all are 1; at 1, all classes count alike."""
+
+    @abstractmethod
+    def first_logits(self, targets: np.ndarray) -> torch.Tensor:
+        """(classes,): the biases that a network's output starts with."""
 
     @abstractmethod
     def loss(
@@ -75,17 +83,29 @@ class Task(ABC):
 
     @abstractmethod
     def calibrate(
-        self, scores: torch.Tensor, targets: np.ndarray, weights: torch.Tensor | None = None
+        self,
+        scores: torch.Tensor,
+        targets: np.ndarray,
+        weights: torch.Tensor | None = None,
+        *,
+        among: np.ndarray | None = None,
     ) -> Calibration:
-        """From the scores of tracks that were not trained on."""
+        """From the scores of tracks that were not trained on, some of the targets `among`."""
 
     @abstractmethod
     def vote(self, probabilities: np.ndarray) -> Scores:
         """A track's scores from those of its parts, which are (parts, classes)."""
 
     @abstractmethod
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+    def decide(self, probabilities: np.ndarray, thresholds: np.ndarray | None = None) -> np.ndarray:
         """(tracks, classes) -> targets."""
+
+    def answers(self, held_out: HeldOut) -> np.ndarray:
+        """The targets that each fold's classifier gave its test tracks."""
+        by_fold = held_out.thresholds
+        return self.decide(
+            held_out.probabilities, None if by_fold is None else by_fold[held_out.fold]
+        )
 
     @abstractmethod
     def names(self, targets: np.ndarray) -> list[Any]:

@@ -4,6 +4,7 @@ from genre_ray.cli import results
 from genre_ray.cli.options import Command
 
 _TRAINING_ONLY = ("workers", "memory_gb", "checkpoint_seconds", "tasks_per_gpu")
+_LABELLING = ("label_level", "genre_from_tags")
 _SWEPT = ("beta", "layers", "rho", "weight_decay", "autoencoder", "noise", "context")
 
 COMMANDS = [
@@ -42,7 +43,7 @@ COMMANDS = [
         "features --layers 1000,747 --beta 3 --out encoder",
         "stages.pretrain:pretrain",
         results.encoder,
-        hidden={"cataloguing": ["label_level"]},
+        hidden={"cataloguing": _LABELLING},
     ),
     Command(
         "sweep",
@@ -81,7 +82,7 @@ COMMANDS = [
         "out/model song.mp3 albums --out labels.csv",
         "stages.predict:predict",
         results.predictions,
-        hidden={"resources": _TRAINING_ONLY, "cataloguing": ["label_level"]},
+        hidden={"resources": _TRAINING_ONLY, "cataloguing": _LABELLING},
     ),
     Command(
         "embed",
@@ -89,7 +90,7 @@ COMMANDS = [
         "out/model music --out vectors.parquet",
         "stages.embed:embed",
         results.embeddings,
-        hidden={"resources": _TRAINING_ONLY, "cataloguing": ["label_level"]},
+        hidden={"resources": _TRAINING_ONLY, "cataloguing": _LABELLING},
     ),
     Command(
         "inspect",

@@ -64,7 +64,9 @@ class Command:
                     if info.repr:  # the others follow from these
                         fields.setdefault(name, {})[entry] = info
         if group == "cataloguing" and self.name != "catalog":  # selecting and fetching are its own
-            fields = {name: fields[name] for name in ("audio_root", "label_level")}
+            fields = {
+                name: fields[name] for name in ("audio_root", "label_level", "genre_from_tags")
+            }
         return {name: fields[name] for name in fields if name not in self.hidden.get(group, ())}
 
     def names(self) -> set[str]:

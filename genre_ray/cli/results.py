@@ -1,6 +1,7 @@
 """What each command prints of its stage's result. Heavy modules are imported only when needed."""
 
 import json as json_module
+from collections import Counter
 from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
@@ -11,7 +12,7 @@ from pydantic import Field
 from genre_ray import storage
 from genre_ray.cli.terminal import Terminal
 from genre_ray.errors import GenreRayError
-from genre_ray.wording import headline, percent
+from genre_ray.wording import MEASURES, headline, listed, measured, percent
 
 Json = Annotated[bool, Field(description="print JSON")]
 
@@ -39,12 +40,13 @@ def model(terminal: Terminal, trained: Any, out: str) -> None:
 
 def evaluation(terminal: Terminal, metrics: dict[str, Any], out: str) -> None:
     _scores(terminal, metrics)
+    measure = metrics["measure"]
     terminal.table(
-        ["against", "accuracy", "points ahead", "95% interval"],
+        ["against", MEASURES[measure], "points ahead", "95% interval"],
         (
             [
                 other["method"],
-                percent(other["accuracy"]),
+                measured(measure, other[measure]),
                 f"{100 * other['difference']:+.1f}",
                 " to ".join(f"{100 * end:+.1f}" for end in other["difference_interval"]),
             ]
@@ -67,7 +69,8 @@ def demo(terminal: Terminal, metrics: dict[str, Any], out: str) -> None:
 
 
 def sweep(terminal: Terminal, swept: Any, out: str) -> None:
-    rows = [row | {"accuracy": percent(row["accuracy"])} for row in swept.rows()]
+    measure = swept.measure
+    rows = [row | {measure: measured(measure, row[measure])} for row in swept.rows()]
     terminal.table(
         list(rows[0]),
         ([f"{v:.4g}" if isinstance(v, float) else v for v in row.values()] for row in rows),
@@ -108,8 +111,9 @@ def predictions(terminal: Terminal, table: Any, out: str | None, json: Json = Fa
     elif not out and "start" in table.column_names:
         _timelines(terminal, table.to_pylist())
     elif not out:
-        rows = ([row["id"], row["label"] or "–", _likeliest(row)] for row in table.to_pylist())
-        terminal.table(["track", "label", "likeliest"], rows)
+        answer = "tags" if "tags" in table.column_names else "label"
+        rows = ([row["id"], _answer(row), _likeliest(row)] for row in table.to_pylist())
+        terminal.table(["track", answer, "likeliest"], rows)
     _require_any_result(table)
 
 
@@ -157,14 +161,14 @@ def _timelines(terminal: Terminal, rows: list[dict[str, Any]]) -> None:
         if own[0]["start"] is None:
             terminal.print(f"{name}: {_likeliest(own[0])}")
             continue
-        terminal.print(f"{name}: {own[0]['overall_label'] or 'no label'} overall")
+        terminal.print(f"{name}: {_answer(own[0], 'overall_', 'no label')} overall")
         terminal.table(
-            ["seconds", "segment", "label", "likeliest"],
+            ["seconds", "segment", "tags" if "tags" in own[0] else "label", "likeliest"],
             (
                 [
                     f"{row['start']:.0f}–{row['end']:.0f}",
-                    f"{row['segment']}: {row['segment_label'] or '–'}",
-                    row["label"] or "–",
+                    f"{row['segment']}: {_answer(row, 'segment_')}",
+                    _answer(row),
                     _likeliest(row),
                 ]
                 for row in own
@@ -188,9 +192,16 @@ def _require_any_result(table: Any) -> None:
         raise GenreRayError(f"no track could be used; the first is {table['outcome'][0]}")
 
 
+def _answer(row: dict[str, Any], prefix: str = "", otherwise: str = "–") -> str:
+    return listed(row[prefix + ("tags" if "tags" in row else "label")] or otherwise)
+
+
 def _likeliest(row: dict[str, Any]) -> str:
     if row["outcome"] != "ok":
         return ": ".join(filter(None, [row["outcome"], row["detail"]]))
+    if "tags" in row:
+        shares = Counter({key[2:]: row[key] for key in row if key.startswith("p_")})
+        return ", ".join(f"{name} {share:.0%}" for name, share in shares.most_common(3))
     ranks = [key.removeprefix("label_") for key in row if key.startswith("label_")]
     return ", ".join(f"{row[f'label_{rank}']} {row[f'probability_{rank}']:.0%}" for rank in ranks)
 

@@ -1,5 +1,6 @@
 """Steps on whole Arrow columns. Python sees only distinct or unusual values, never every row."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -60,3 +61,8 @@ def spread(column: Column, count: int) -> pa.Array:
 def first_true(mask: Column) -> int | None:
     position = pc.index(mask, True).as_py()
     return None if position < 0 else position
+
+
+def counts(column: Column) -> Counter[str]:
+    names, numbers = pc.value_counts(column.drop_null()).flatten()
+    return Counter(dict(zip(names.to_pylist(), numbers.to_pylist(), strict=True)))

@@ -20,7 +20,7 @@ _LOCATION_NAMES = """location path file file_path filepath filename file_name ur
     audio_file audio_filepath audio_filename full_path track_path mp3_path wav_path fname url
     """.split()  # noqa: SIM905
 _FOLDER_NAMES = ("path", "folder", "directory", "dir", "folder_path")
-_ALIASES = {
+ALIASES = {
     **dict.fromkeys(["label", "class", "genres", "genre_top"], "genre"),
     "track_id": "id",
     "artist_name": "artist",
@@ -32,7 +32,7 @@ _ALIASES = {
 }
 HEADER = Header(
     required=["path", "file", *_LOCATION_NAMES, *published.FMA_HEADER],
-    known={*catalog.SCHEMA.names, *_ALIASES, "split"},
+    known={*catalog.SCHEMA.names, *ALIASES, "split"},
 )
 
 
@@ -106,7 +106,7 @@ def _renamed(cells: pa.Table, uri: str, root: str) -> pa.Table:
     renaming = {chosen: "location"}
     if chosen != "location" and "location" in names:
         renaming["location"] = "place"
-    for alias, name in _ALIASES.items():
+    for alias, name in ALIASES.items():
         if alias in names and name not in (*names, *renaming.values()):
             renaming[alias] = name
     return cells.rename_columns(renaming)

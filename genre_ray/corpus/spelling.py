@@ -6,7 +6,6 @@ from collections import Counter
 from functools import lru_cache
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from genre_ray.corpus import columns
 
@@ -33,8 +32,7 @@ def one_spelling(values: list[str | None]) -> list[str | None]:
 
 def respelled(column: columns.Column) -> tuple[pa.Array, dict[str, str]]:
     """As `one_spelling`, and what became of each spelling that was replaced."""
-    found, counts = pc.value_counts(column.drop_null()).flatten()
-    chosen = _commonest(Counter(dict(zip(found.to_pylist(), counts.to_pylist(), strict=True))))
+    chosen = _commonest(columns.counts(column))
     replaced = {old: new for old, new in chosen.items() if old != new}
     if not replaced and "" not in chosen:
         return columns.whole(column), {}

@@ -15,6 +15,7 @@ from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.errors import GenreRayError
 from genre_ray.features.scattering.transform import Scattering
 from genre_ray.storage.outputs import OutputFile
+from genre_ray.wording import MEASURES
 
 History = Sequence[Mapping[str, float]]
 
@@ -43,16 +44,16 @@ def validation_costs(histories: Mapping[str, History], title: str) -> bytes:
     return png(figure)
 
 
-def sweep(trials: Sequence[Mapping[str, Any]], baseline: float) -> bytes:
-    """Accuracy against β, one line a topology. Where other settings vary too, the best is shown."""
-    figure, axes = _canvas("β", "probe accuracy (%)")
+def sweep(trials: Sequence[Mapping[str, Any]], baseline: float, measure: str) -> bytes:
+    """Scores against β, one line a topology. Where other settings vary too, the best is shown."""
+    figure, axes = _canvas("β", f"probe {MEASURES[measure]} (%)")
     finished = [trial for trial in trials if trial["status"] == "finished"]
     for number, layers in enumerate(dict.fromkeys(trial["layers"] for trial in trials)):
-        own = sorted((t["beta"], 100 * t["accuracy"]) for t in finished if t["layers"] == layers)
+        own = sorted((t["beta"], 100 * t[measure]) for t in finished if t["layers"] == layers)
         axes.plot(list(dict(own)), list(dict(own).values()), f"C{number % 10}o-", label=layers)
         for trial in trials:
             if trial["layers"] == layers and trial["status"] == "stopped early":
-                axes.plot(trial["beta"], 100 * trial["accuracy"], f"C{number % 10}x")
+                axes.plot(trial["beta"], 100 * trial[measure], f"C{number % 10}x")
     axes.axhline(100 * baseline, color="grey", linestyle="--", label="raw features")
     if min(trial["beta"] for trial in trials) > 0:
         axes.set_xscale("log")

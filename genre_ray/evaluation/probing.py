@@ -55,7 +55,7 @@ class Probing:
         for folds, members in zip(inner, subsets, strict=True):
             inside = data.take(is_inside := np.isin(chosen, members))
             parts = max(2, min(_INNER_FOLDS, len(set(inside.groups))))
-            folds[is_inside] = deal(task.strata(inside.targets), inside.groups, parts, seed)
+            folds[is_inside] = deal(inside.targets, inside.groups, parts, seed)
         return cls(task, examples.reshape(*examples.shape[:2], context, -1), data.targets, inner)
 
     def scores(self, encoder: Encoder | None, device: str = "cpu") -> list[ProbeScore]:

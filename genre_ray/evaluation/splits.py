@@ -1,6 +1,5 @@
 """Which tracks are labelled, and which fold tests each."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,18 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from genre_ray.classifiers.single_label import SingleLabel
 from genre_ray.classifiers.task import Task
-from genre_ray.corpus.artists import is_placeholder
-from genre_ray.corpus.catalog import one_spelling
 from genre_ray.corpus.folders import SPLIT_NAMES
+from genre_ray.corpus.tag_choice import TagChoice
 from genre_ray.errors import GenreRayError
+from genre_ray.evaluation import labels
 from genre_ray.evaluation.groups import Keys, commonest_keys, connected, keys_of, shares_a_key
+from genre_ray.evaluation.labels import groups_by_class, keep
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.training.folds import deal, held_out
 from genre_ray.wording import some
-
-MAX_CLASSES = 1000
 
 _UNITS = ("artist", "album")
 _LARGEST_GROUP = 0.15  # of the tracks, past which folds are too uneven
@@ -43,20 +40,20 @@ class Labelled:
     notes: list[str]  # what was done about anything irregular
 
     @cached_property
-    def strata(self) -> np.ndarray:
-        return self.task.strata(self.targets)
+    def members(self) -> np.ndarray:
+        return self.task.membership(self.targets)
 
     def whole(self) -> Fold:
         """For the final model: every track or, with a given split, its training tracks."""
         if self.splitting.split == "given":
             return self._given()
-        return self._fold(np.zeros(len(self.strata), bool))
+        return self._fold(np.zeros(len(self.targets), bool))
 
     def trial(self) -> list[Fold]:
         """The given split, or one hold-out unless there are too few tracks to spare any."""
         if self.splitting.split == "given":
             return [self._given()]
-        can_hold_out = np.bincount(self.strata).min() > 1 or len(self.strata) > 20
+        can_hold_out = self.members.sum(0).min() > 1 or len(self.targets) > 20
         return [self._holdout()] if can_hold_out else []
 
     def folds(self) -> list[Fold]:
@@ -72,7 +69,7 @@ class Labelled:
                 f"{count} folds need {count} separate tracks or artists, and there are"
                 f" {self._group_count()}: lower --folds"
             )
-        fold = deal(self.strata, self.groups, count, self.splitting.seed)
+        fold = deal(self.targets, self.groups, count, self.splitting.seed)
         return [self._fold(fold == number) for number in np.unique(fold)]
 
     def describe(self, folds: list[Fold]) -> str:
@@ -98,14 +95,14 @@ class Labelled:
 
     def _holdout(self) -> Fold:
         parts = min(10, self._group_count())
-        return self._fold(deal(self.strata, self.groups, parts, self.splitting.seed) == 0)
+        return self._fold(deal(self.targets, self.groups, parts, self.splitting.seed) == 0)
 
     def _fold(self, is_test: np.ndarray, is_validation: np.ndarray | None = None) -> Fold:
         rest = np.flatnonzero(~is_test)
-        if len(set(self.strata[rest])) < 2:
+        if self.members[rest].any(0).sum() < 2:
             raise GenreRayError("a fold has only one class to train on: add tracks or artists")
         if is_validation is None:
-            held = held_out(self.strata[rest], self.groups[rest], seed=self.splitting.seed)
+            held = held_out(self.targets[rest], self.groups[rest], seed=self.splitting.seed)
         else:
             held = is_validation[rest]
         return Fold(rest, held, np.flatnonzero(is_test))
@@ -122,63 +119,47 @@ def labelled(
     label: str,
     splitting: Splitting,
     *,
+    choice: TagChoice | None = None,
     copies: np.ndarray | None = None,
     testing: bool = True,
 ) -> Labelled:
-    """The tracks that have a `label`. With `testing`, untestable classes are left out.
+    """The tracks that have a `label`, which a `choice` of tags makes several a track.
 
-    `copies` has a number for each track, which copies of one recording share.
+    With `testing`, untestable classes are left out. `copies` has a number for each track, which
+    copies of one recording share.
     """
     notes: list[str] = []
     tracks = tracks.append_column("_copy", [np.arange(len(tracks)) if copies is None else copies])
-    tracks = _with_labels(tracks, label := label.lower(), notes)
+    tracks = labels.with_labels(tracks, label := label.lower(), choice, notes)
     is_given = splitting.split == "given" or (
         splitting.split == "auto" and _has_split(tracks, notes)
     )
     if is_given:
         tracks = _in_given_split(tracks, splitting, notes)
+    if choice:
+        tracks = labels.with_chosen_tags(tracks, label, choice, notes)
     # A given split still has inner ones, for validation and calibration.
     asked = "auto" if is_given else splitting.split
-    unit, groups = _resolve(tracks, label, asked, [] if is_given else notes)
+    unit, groups = _resolve(tracks, label, asked, [] if is_given else notes, choice)
     if testing and not is_given:
-        sizes = _groups_by_class(tracks, groups)
+        sizes = groups_by_class(tracks, groups)
         noun = unit if unit in _UNITS else "recording"
         lone = sorted(name for name, size in sizes.items() if size < 2)
-        is_kept = ~np.isin(tracks["_label"].to_numpy(), lone)
-        tracks = _keep(tracks, is_kept, f"are of classes with one {noun} ({some(lone)})", notes)
-        groups = groups[is_kept]
+        tracks = labels.without_lone(
+            tracks.append_column("_group", [groups]), lone, noun, choice, notes
+        )
+        groups = tracks["_group"].to_numpy().copy()
         if small := sorted(name for name, size in sizes.items() if 2 <= size < splitting.folds):
             notes.append(f"Too few {noun}s to be in every fold: {some(small)}.")
 
-    classes, targets = np.unique(tracks["_label"].to_numpy(), return_inverse=True)
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise GenreRayError(
-            f"{label} has {len(classes)} usable classes, and 2 to {MAX_CLASSES} are needed. "
-            + " ".join(notes)
-        )
+    task, targets = labels.task_of(tracks, label, choice, notes)
     splitting = splitting.model_copy(update={"split": "given" if is_given else unit})
-    return Labelled(tracks, SingleLabel(classes.tolist()), targets, groups, splitting, notes)
+    return Labelled(tracks, task, targets, groups, splitting, notes)
 
 
-def _with_labels(tracks: pa.Table, label: str, notes: list[str]) -> pa.Table:
-    if label not in tracks.column_names or tracks[label].type != pa.string():
-        texts = [field.name for field in tracks.schema if field.type == pa.string()]
-        usable = [name for name in texts if tracks[name].null_count < len(tracks)]
-        raise GenreRayError(
-            f"there is no column {label!r} to predict; there are {', '.join(usable)}"
-        )
-    values = one_spelling(tracks[label].to_pylist())
-    if label in _UNITS:
-        values = [None if not value or is_placeholder(value) else value for value in values]
-    if not any(values):
-        raise GenreRayError(
-            f"{label} is empty for every track: use one sub-folder a class, or a table"
-        )
-    tracks = tracks.append_column("_label", [values])
-    return _keep(tracks, tracks["_label"].is_valid().to_numpy(), f"have no {label}", notes)
-
-
-def _resolve(tracks: pa.Table, label: str, split: str, notes: list[str]) -> tuple[str, np.ndarray]:
+def _resolve(
+    tracks: pa.Table, label: str, split: str, notes: list[str], choice: TagChoice | None
+) -> tuple[str, np.ndarray]:
     """The split that can be had, and its groups."""
     wanted, recordings = split, _groups(tracks)
     if split == "auto" or (split == "artist" and label == "artist"):
@@ -197,8 +178,10 @@ def _resolve(tracks: pa.Table, label: str, split: str, notes: list[str]) -> tupl
                 f"Joint credits link {largest} tracks, too many for a fold, so such a track stays"
                 " only with its most frequent artist. That can overstate accuracy."
             )
-    sizes, alone = _groups_by_class(tracks, groups), _groups_by_class(tracks, recordings)
+    sizes, alone = groups_by_class(tracks, groups), groups_by_class(tracks, recordings)
     lone = sorted(name for name, size in sizes.items() if size < min(2, alone[name]))
+    if choice and 2 * sum(alone[name] for name in lone) <= alone.total():
+        lone = []  # some rare tags always are, and leaving them out costs less than a leak
     if split != wanted and (unknown == len(tracks) or lone):
         reason = f"there is only one {wanted} in {some(lone)}" if lone else f"no {wanted} is known"
         notes.append(
@@ -214,10 +197,6 @@ def _groups(tracks: pa.Table, keys: Keys = ()) -> np.ndarray:
     """Parts of one file and copies are one group, and so are tracks that share any of `keys`."""
     same = (zip(tracks[name].to_pylist()) for name in ("location", "audio_hash", "_copy"))
     return connected(len(tracks), *same, keys)
-
-
-def _groups_by_class(tracks: pa.Table, groups: np.ndarray) -> Counter[str]:
-    return Counter(name for name, _ in set(zip(tracks["_label"].to_pylist(), groups, strict=True)))
 
 
 def _has_split(tracks: pa.Table, notes: list[str]) -> bool:
@@ -239,10 +218,10 @@ def _in_given_split(tracks: pa.Table, splitting: Splitting, notes: list[str]) ->
             "The catalogue's own split is followed, so no model trains on its test tracks;"
             f" --split artist or --split random would pool them.{unused}"
         )
-    tracks = _keep(tracks, _parts(tracks) != "", "are in no part of the given split", notes)
+    tracks = keep(tracks, _parts(tracks) != "", "are in no part of the given split", notes)
     is_test, recordings = _parts(tracks) == "test", _groups(tracks)
     is_copy = ~is_test & np.isin(recordings, recordings[is_test])
-    tracks = _keep(tracks, ~is_copy, "are copies or other parts of test recordings", notes)
+    tracks = keep(tracks, ~is_copy, "are copies or other parts of test recordings", notes)
     test, rest = np.flatnonzero(is_test[~is_copy]), np.flatnonzero(~is_test[~is_copy])
     if known := shares_a_key(keys_of(tracks, "artist"), test, rest):
         notes.append(f"{known} of {len(test)} test tracks are by artists who are trained on too.")
@@ -264,9 +243,3 @@ def _parts(tracks: pa.Table) -> np.ndarray:
             "a given split needs labelled tracks both to train on and to test, and not as copies"
         )
     return parts
-
-
-def _keep(tracks: pa.Table, is_kept: np.ndarray, reason: str, notes: list[str]) -> pa.Table:
-    if not is_kept.all():
-        notes.append(f"{np.count_nonzero(~is_kept)} tracks {reason} and are left out.")
-    return tracks.filter(is_kept)

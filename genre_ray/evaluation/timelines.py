@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 
 from genre_ray.evaluation.plots import png
 from genre_ray.inference.predictions import Prediction, Timeline
+from genre_ray.wording import listed
 
 MOST_TRACKS = 20
 _COLOURS = [f"C{number}" for number in (0, 1, 2, 3, 4, 5, 6, 8, 9)]  # all but grey
@@ -59,7 +60,7 @@ def _panel(axes: Axes, timeline: Timeline, shares: np.ndarray, colours: list) ->
 
 
 def _words(found: Prediction) -> str:
-    return found.label or found.outcome.replace("_", " ")
+    return listed(found.label or found.outcome.replace("_", " "))
 
 
 def _cut(text: str, letters: int) -> str:

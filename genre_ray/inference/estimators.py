@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from genre_ray.classifiers.classifier import TrainingSet
-from genre_ray.classifiers.methods import Training
-from genre_ray.classifiers.single_label import SingleLabel
+from genre_ray.classifiers.methods import MAX_TAGS, Training, task_for
 from genre_ray.corpus.audio import load_audio
+from genre_ray.corpus.tag_choice import TagChoice
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
 from genre_ray.features.layout import Layout
@@ -61,7 +63,8 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
 class TrackClassifier(ClassifierMixin, BaseEstimator):
     """Any method, on one (frames, width) array a track. `options` are fields of `Training`.
 
-    `extraction` says how the frames were made, if not with the default `q` and `window`.
+    `extraction` says how the frames were made, if not with the default `q` and `window`. A `y` of
+    0s and 1s with a column a tag gives several labels a track; a row of 0s is unlabelled.
     """
 
     def __init__(
@@ -75,11 +78,20 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
         self.method, self.encoder, self.options = method, encoder, options
         self.extraction = extraction
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def fit(self, X: Sequence[np.ndarray], y: Any, groups: Any = None) -> Self:
         check_consistent_length(X, y, groups)
         if np.ndim(X[0]) != 2:
             raise GenreRayError("each track must be a (frames, width) array: do not pool them")
-        training = Training(method=self.method, **(self.options or {}))
+        self.classes_, targets = _encoded(np.asarray(y.toarray() if issparse(y) else y))
+        options = {"multi_label": targets.ndim == 2} | (self.options or {})
+        training = Training(method=self.method, **options)
+        if training.tag_choice != (TagChoice() if targets.ndim == 2 else None):
+            raise GenreRayError("here the labels are `y` alone: give it a column for each tag")
         stored = SavedEncoder.load(self.encoder) if self.encoder else None
         if stored:
             training = training.on(stored.settings)
@@ -87,12 +99,13 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
         layout = _layout(
             np.shape(X[0])[1], stored.extraction if stored else self.extraction, training
         )
-        self.classes_, targets = np.unique(y, return_inverse=True)
-        task = SingleLabel(self.classes_.tolist())
+        task = task_for(training.tag_choice)(self.classes_.tolist())
         numbers = np.arange(len(X)) if groups is None else np.unique(groups, return_inverse=True)[1]
-        is_validation = held_out(task.strata(targets), numbers, seed=training.seed)
-        self.classifier_ = training.chosen.build(task, layout, stored.encoder if stored else None)
-        tracks = TrackFrames.of_arrays(X, layout)
+        known = np.flatnonzero(task.membership(targets).any(1))
+        targets, numbers = targets[known], numbers[known]
+        tracks = TrackFrames.of_arrays(X, layout).take(known)
+        is_validation = held_out(targets, numbers, seed=training.seed)
+        self.classifier_ = training.build(task, layout, stored.encoder if stored else None)
         self.classifier_.fit(TrainingSet(tracks, targets, is_validation, numbers))
         return self
 
@@ -102,7 +115,19 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Sequence[np.ndarray]) -> np.ndarray:
         probabilities = self.predict_proba(X)
-        return self.classes_[self.classifier_.task.decide(probabilities)]
+        decided = self.classifier_.decide(probabilities)
+        return self.classes_[decided] if decided.ndim == 1 else decided.astype(int)
+
+
+def _encoded(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The classes and the targets."""
+    if y.ndim == 1 or y.shape[1:] == (1,):
+        return np.unique(y.ravel(), return_inverse=True)
+    if y.ndim > 2 or not np.isin(y, (0, 1)).all() or not y.any():
+        raise GenreRayError("y must be one label a track, or 0s and 1s with a column for each tag")
+    if y.shape[1] > MAX_TAGS:
+        raise GenreRayError(f"y has {y.shape[1]:,} tags, and {MAX_TAGS:,} is the most")
+    return np.arange(y.shape[1]), y.astype(bool)
 
 
 def _layout(width: int, extraction: Extraction | None, training: Training) -> Layout:

@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from genre_ray import storage
 from genre_ray.classifiers.classifier import Classifier
-from genre_ray.classifiers.methods import Training
-from genre_ray.classifiers.single_label import SingleLabel
+from genre_ray.classifiers.methods import Training, task_for
 from genre_ray.corpus.decoder import idle_decoder
 from genre_ray.corpus.sources import read_catalogs
 from genre_ray.encoders import saved
@@ -71,9 +70,11 @@ class Model:
     ) -> Prediction:
         if shares is None:
             return Prediction(name, None, {}, outcome, detail)
-        task = self.classifier.task
+        (label,) = self.classifier.task.names(self.classifier.decide(shares[None]))
         ranked = {self.classes[n]: float(shares[n]) for n in np.argsort(-shares, kind="stable")}
-        return Prediction(name, task.names(task.decide(shares[None]))[0], ranked, outcome, detail)
+        if isinstance(label, list):
+            label.sort(key=ranked.__getitem__, reverse=True)
+        return Prediction(name, label, ranked, outcome, detail)
 
     def timeline(
         self, uri: storage.Uri, judging: Judging = Judging(), *, step_seconds: float = 5
@@ -116,8 +117,9 @@ def load_model(uri: storage.Uri) -> Model:
     if record.pop("version") == 1:
         tensors = from_version_1(record, tensors, layout.width)
     encoder = record["pretraining"] and Pretraining(**record["pretraining"]).chosen.build(layout)
-    task = SingleLabel(record.pop("classes"))
-    classifier = Training(**record["training"]).chosen.build(task, layout, encoder)
+    training = Training(**record["training"])
+    task = task_for(training.tag_choice)(record.pop("classes"))
+    classifier = training.build(task, layout, encoder)
     classifier.load_state_dict(tensors)
     return Model(classifier.eval().requires_grad_(False), extraction, record)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Prediction(NamedTuple):
     id: str
-    label: str | None  # None if the track could not be used
+    label: str | list[str] | None  # a class, or tags; None if the track could not be used
     probabilities: dict[str, float]  # from the likeliest class down
     outcome: str = "ok"
     detail: str | None = None

@@ -43,7 +43,9 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> dict[str, Any]:
     """Cross-validate a method, and those in `compare` on the same folds. Returns the metrics."""
-    methods = [Training(method=method).method for method in dict.fromkeys(compare)]  # checks them
+    methods = list(dict.fromkeys(compare))
+    for method in methods:
+        Training(method=method, **training.labelling())  # checks it
     space = Workspace.claim("evaluate", source, out, resources, cataloguing, overwrite)
     inputs = gather(
         source,
@@ -58,7 +60,7 @@ def evaluate(
     rivals = [inputs.for_rival(method) for method in methods]
     experiment = Experiment.of(inputs, splitting, rivals).without_test_tracks()
     task = experiment.data.task
-    space.check_replaces(training.label, task.classes)
+    space.check_replaces(training, task.classes)
     held_out = experiment.cross_validate()
     results = experiment.summarise(held_out, experiment.start)
     for own in rivals:

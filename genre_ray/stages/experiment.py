@@ -31,11 +31,12 @@ from genre_ray.stages.recordings import recordings_of
 from genre_ray.training.checkpoints import Entry
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
-from genre_ray.wording import percent
+from genre_ray.wording import measured
 
 _RECORDED_SCORES = (
     *("headline", "split_description", "tracks", "notes"),
     *("accuracy", "interval", "majority_accuracy", "balanced_accuracy"),
+    *("roc_auc", "roc_auc_interval", "pr_auc", "pr_auc_interval", "chance_pr_auc", "f1"),
 )
 
 
@@ -54,16 +55,24 @@ class Experiment:
         is_kept = np.ones(len(tracks), bool)
         for rival in rivals:
             is_kept &= pc.is_in(tracks["id"], rival.features.tracks["id"]).to_numpy()
-        label, copies = inputs.training.label, inputs.copies[is_kept]
-        data = labelled(tracks.filter(is_kept), label, splitting, copies=copies)
+        label, choice = inputs.training.label, inputs.training.tag_choice
+        copies = inputs.copies[is_kept]
+        data = labelled(tracks.filter(is_kept), label, splitting, choice=choice, copies=copies)
         return cls(inputs, data, data.folds())
 
     @classmethod
     def for_model(cls, inputs: Inputs, splitting: Splitting, *, trial: bool) -> "Experiment":
         """With every class, since none needs testing. A `trial` holds some tracks out."""
-        tracks, label = inputs.features.tracks, inputs.training.label
-        data = labelled(tracks, label, splitting, copies=inputs.copies, testing=False)
-        inputs.space.check_replaces(label, data.task.classes)
+        tracks, training = inputs.features.tracks, inputs.training
+        data = labelled(
+            tracks,
+            training.label,
+            splitting,
+            choice=training.tag_choice,
+            copies=inputs.copies,
+            testing=False,
+        )
+        inputs.space.check_replaces(training, data.task.classes)
         return cls(inputs, data, data.trial() if trial else [])
 
     @cached_property
@@ -168,11 +177,12 @@ class Experiment:
             )
         if heard.any() and not heard.all():
             merit = data.task.merit(held_out.probabilities[~heard], held_out.targets[~heard])
-            notes[-1] += f" The others score {percent(merit)}."
+            notes[-1] += f" The others score {measured(data.task.measure, merit)}."
         by_accident, warnings = accidents(data, self.folds)
         return {
             "method": training.method,
             "label": training.label,
+            "measure": data.task.measure,
             "split": data.splitting.split,
             "split_description": data.describe(self.folds),
             **data.task.metrics(held_out),

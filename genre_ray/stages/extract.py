@@ -2,9 +2,11 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
+import pyarrow as pa
 from pydantic import Field
 
 from genre_ray import progress, storage
@@ -51,9 +53,16 @@ def extract(
 
 
 def features_of(
-    source: storage.Uri, extraction: Extraction, space: Workspace, role: Role = "labelled"
+    source: storage.Uri,
+    extraction: Extraction,
+    space: Workspace,
+    role: Role = "labelled",
+    check: Callable[[pa.Table], None] = lambda catalog: None,
 ) -> FeatureSet:
-    """`source` itself if it is a feature set with the given settings; else its features, cached."""
+    """`source` itself if it is a feature set with the given settings; else its features, cached.
+
+    `check` sees the catalogue before any work is done on it.
+    """
     uri = storage.absolute(source)
     storage.check_access(uri)
     if feature_set.FORMAT.is_at(uri):
@@ -63,6 +72,11 @@ def features_of(
             raise GenreRayError(f"{uri} has no usable track")
         if role == "labelled" and space.cataloguing.label_level is not None:
             raise GenreRayError(f"{uri} has its labels already: give --label-level to `extract`")
+        if role == "labelled" and space.cataloguing.genre_from_tags:
+            raise GenreRayError(
+                f"{uri} has its labels already: give --genre-from-tags to `extract`"
+            )
+        check(found.tracks)
         return found
 
     extraction.chosen.prepare(trust_remote_code=space.resources.trust_remote_code)
@@ -78,6 +92,7 @@ def features_of(
         and not exist(catalog["location"].combine_chunks()).true_count
     ):
         catalog = read_catalog(source, Cataloguing(audio_root=audio_root), needs_labels=False)
+    check(catalog)
     # In a cache of its own, a job keeps its frames when its audio moves or its table is renamed.
     by_source, by_role = (
         storage.join(space.cache, "features", fingerprint(name, extraction.model_dump()))

@@ -7,9 +7,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
 from genre_ray import storage
 from genre_ray.classifiers.classifier import Classifier, TrainingSet
@@ -49,7 +49,7 @@ class Fit:
 
     @property
     def result_uri(self) -> str:
-        return storage.join(self.space.cache, "folds", f"{self.key}.json")
+        return storage.join(self.space.cache, "folds", f"{self.key}.safetensors")
 
     @property
     def seconds(self) -> float:
@@ -77,32 +77,40 @@ class Fit:
             encoder = encoders.trained(self.start.chosen, data.tracks, workers)
         else:
             encoder = self.start.encoder if self.start else None  # type: ignore[assignment]
-        classifier = self.training.chosen.build(self.task, data.tracks.layout, encoder)
+        classifier = self.training.build(self.task, data.tracks.layout, encoder)
         classifier.fit(data)
         if workers.is_leader and len(self.fold.test):
             scores = self.labelled.tracks.take(self.fold.test).mapped(classifier.scores)
+            notes = {"history": checkpointer.history, "seconds": time.process_time() - started}
+            votes = [each.frame_votes for each in scores if each.frame_votes is not None]
             result = {
-                "probabilities": [each.probabilities.tolist() for each in scores],
-                "frame_votes": [votes.tolist() for _, votes in scores if votes is not None],
-                "history": checkpointer.history,
-                "seconds": time.process_time() - started,
+                "probabilities": np.stack([each.probabilities for each in scores]),
+                "frame_votes": np.stack(votes) if votes else None,
+                "thresholds": None if (own := classifier.thresholds) is None else own[None],
+                "notes": np.frombuffer(json.dumps(notes).encode(), np.uint8),
             }
-            storage.write(self.result_uri, json.dumps(result).encode())
+            arrays = {name: array for name, array in result.items() if array is not None}
+            storage.write(self.result_uri, safetensors.numpy.save(arrays))
         checkpointer.discard()
         return classifier, checkpointer.history
 
 
 def held_out_by(fits: Sequence[Fit]) -> HeldOut:
-    results: list[dict[str, Any]] = [json.loads(storage.read(fit.result_uri)) for fit in fits]
+    results = [safetensors.numpy.load(storage.read(fit.result_uri)) for fit in fits]
+    notes = [json.loads(result["notes"].tobytes()) for result in results]
     positions = np.concatenate([fit.fold.test for fit in fits])
-    votes = [row for result in results for row in result["frame_votes"]]
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([result[name] for result in results], dtype=float)
+
     return HeldOut(
         positions,
         np.repeat(np.arange(len(fits)), [len(fit.fold.test) for fit in fits]),
         fits[0].labelled.targets[positions],
         fits[0].labelled.groups[positions],
-        np.concatenate([result["probabilities"] for result in results]),
-        np.array(votes) if votes else None,
-        [result["history"] for result in results],
-        sum(result["seconds"] for result in results),
+        joined("probabilities"),
+        joined("frame_votes") if "frame_votes" in results[0] else None,
+        [each["history"] for each in notes],
+        sum(each["seconds"] for each in notes),
+        joined("thresholds") if all("thresholds" in each for each in results) else None,
     )

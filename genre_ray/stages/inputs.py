@@ -1,7 +1,7 @@
 """What training takes in: features that suit the method, and an encoder or tracks to make one."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from genre_ray.encoders.objectives import Objective, Pretraining
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
 from genre_ray.evaluation.groups import copy_groups
+from genre_ray.evaluation.labels import check_tags
 from genre_ray.features.feature_set import FORMAT, FeatureSet
 from genre_ray.features.recordings import Recordings
 from genre_ray.features.settings import Extraction
@@ -42,7 +43,8 @@ class Inputs:
 
     def for_rival(self, method: str) -> "Inputs":
         """For another method with its own defaults, pre-trained in the same way if it can be."""
-        shared = {name: getattr(self.training, name) for name in ("label", "precision", "seed")}
+        shared = {name: getattr(self.training, name) for name in ("precision", "seed")}
+        shared |= self.training.labelling()
         rival, settings = Training(method=method, **shared), self.features.settings
         own, ours = rival.chosen, self.training.chosen
         if own.default_features != ours.default_features or not _suits(settings, rival):
@@ -74,7 +76,7 @@ def gather(
     """Check that the inputs fit each other, then extract whatever is still audio."""
     if sum(map(bool, (encoder, unlabelled, in_folds))) > 1:
         raise GenreRayError("give only one of --encoder, --unlabelled and --pretrain-in-folds")
-    space.check_replaces(training.label)
+    space.check_replaces(training)
     stored, recipe = SavedEncoder.load(encoder) if encoder else None, None
     if unlabelled or in_folds:
         training.check_takes_encoder()
@@ -96,7 +98,8 @@ def gather(
         raise GenreRayError(
             f"{training.method} needs {training.chosen.needs} features, not {extraction.features}"
         )
-    features, others = features_of(source, extraction, space), None
+    check = partial(check_tags, label=training.label, choice=training.tag_choice)
+    features, others = features_of(source, extraction, space, check=check), None
     if unlabelled:
         like = Extraction(**features.settings.shaping()) if ready[1] else features.settings
         others = features_of(unlabelled, like, space, "extra")

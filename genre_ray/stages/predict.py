@@ -32,7 +32,8 @@ def predict(
     ] = None,
     top: Annotated[int, Field(ge=1, description="how many of the likeliest classes to give")] = 3,
     threshold: Annotated[
-        float, Field(ge=0, le=1, description="say 'unsure' below this probability")
+        float,
+        Field(ge=0, le=1, description="say 'unsure' below this; for tags, replace their own"),
     ] = 0,
     timeline: Annotated[bool, Field(description="label whole songs over time, every 5 s")] = False,
     segments: Annotated[bool, Field(description="a timeline with one row a segment")] = False,
@@ -42,7 +43,10 @@ def predict(
     resources: Resources = Resources(),
     overwrite: Overwrite = False,
 ) -> pa.Table:
-    """One row a track: its label, or "unsure" below `threshold`, and the `top` likeliest."""
+    """One row a track: its label, or "unsure" below `threshold`, and the `top` likeliest.
+
+    A model of tags gives those over their thresholds, and every tag's probability.
+    """
     start_decoder()
     from genre_ray.inference.model import load_model
 
@@ -51,6 +55,8 @@ def predict(
     job = f"predict {loaded.record['training']['label'].lower()}" + " --timeline" * is_timeline
     target = table_at(out, job, overwrite, as_list(sources)) if out else None
     ranked = partial(_ranked, loaded.classes, min(top, len(loaded.classes)), threshold)
+    if not loaded.classifier.task.is_exclusive:
+        ranked = partial(_tagged, {name: f"p_{name}" for name in loaded.classes}, threshold)
     catalog = catalog_of(sources, cataloguing)
     draw = _drawer(plot, job, overwrite, len(catalog)) if plot else None
 
@@ -130,4 +136,12 @@ def _ranked(classes: list[str], top: int, threshold: float, prediction: Predicti
             row["label"] = f"({row['label']})"
     for rank, (name, share) in enumerate(best or [(None, None)] * top, start=1):
         row |= {f"label_{rank}": name, f"probability_{rank}": share}
+    return row | {"outcome": prediction.outcome, "detail": prediction.detail}
+
+
+def _tagged(columns: dict[str, str], threshold: float, prediction: Prediction) -> Row:
+    shares, tags = prediction.probabilities, prediction.label
+    if threshold and shares:
+        tags = [name for name, share in shares.items() if share > threshold]
+    row = {"tags": tags} | {column: shares.get(name) for name, column in columns.items()}
     return row | {"outcome": prediction.outcome, "detail": prediction.detail}

@@ -1,13 +1,19 @@
 """The sweep stage: which β and topology give the most useful codes."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
 import pyarrow as pa
-from pydantic import Field
 
 from genre_ray import progress, storage
-from genre_ray.classifiers.methods import Training
+from genre_ray.classifiers.methods import (
+    IsMultiLabel,
+    Label,
+    MinTagTracks,
+    TagFamily,
+    TopTags,
+    Training,
+)
 from genre_ray.corpus import tables
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.encoders.objectives import Pretraining
@@ -23,7 +29,7 @@ from genre_ray.stages.search import Search
 from genre_ray.stages.trials import Sweep, run_trials
 from genre_ray.stages.workspace import Workspace
 from genre_ray.storage.outputs import OutputFile
-from genre_ray.wording import percent
+from genre_ray.wording import label_options, measured
 
 _TRIAL_ITERATIONS = 100
 
@@ -34,9 +40,11 @@ def sweep(
     *,
     out: Folder,
     unlabelled: Unlabelled = None,
-    label: Annotated[
-        str, Field(description="the catalogue column that the probe predicts")
-    ] = "genre",
+    label: Label = "genre",
+    multi_label: IsMultiLabel = False,
+    tag_family: TagFamily = (),
+    top_tags: TopTags = None,
+    min_tag_tracks: MinTagTracks = None,
     search: Search = Search(),
     pretraining: Pretraining = Pretraining(),
     extraction: Extraction = Extraction(),
@@ -48,28 +56,41 @@ def sweep(
 
     Leaves trials.csv, sweep.png, the best trial's encoder/, and best.toml.
     """
+    training = Training(
+        label=label,
+        multi_label=multi_label,
+        tag_family=tag_family,
+        top_tags=top_tags,
+        min_tag_tracks=min_tag_tracks,
+    )
     base = Pretraining(iterations=_TRIAL_ITERATIONS).with_(**pretraining.given())
     space = Workspace.claim("sweep", source, out, resources, cataloguing, overwrite)
-    config = OutputFile(storage.join(space.root, "best.toml"), f"sweep {label.lower()}", overwrite)
-    inputs = gather(source, space, Training(label=label), extraction, unlabelled=unlabelled)
+    config = OutputFile(
+        storage.join(space.root, "best.toml"),
+        f"sweep {label_options(label.lower(), multi_label)}",
+        overwrite,
+    )
+    inputs = gather(source, space, training, extraction, unlabelled=unlabelled)
     experiment = Experiment.of(inputs, Splitting(seed=pretraining.seed))
     result = run_trials(experiment, [experiment.data.whole()], base, search)
 
     tables.write_table(pa.Table.from_pylist(result.rows()), storage.join(space.root, "trials.csv"))
     storage.write(
-        storage.join(space.root, "sweep.png"), plots.sweep(result.rows(), result.baseline)
+        storage.join(space.root, "sweep.png"),
+        plots.sweep(result.rows(), result.baseline, result.measure),
     )
     result.encoder.save(storage.join(space.root, "encoder"))
     others = (inputs.unlabelled or inputs.features).uri
     sections = {
         "": pretraining.with_(**result.best().point).given() | {"cache": space.cache},
         "pretrain": {"source": others},
-        "finetune": {"source": inputs.features.uri, "unlabelled": others, "label": label},
+        "finetune": {"source": inputs.features.uri, "unlabelled": others}
+        | {name: value for name, value in training.labelling().items() if value},
     }
     config.write(_toml(sections))
     progress.say(
         f"Probes are scored on 3 folds ({experiment.data.splitting.split});"
-        f" the raw features get {percent(result.baseline)}"
+        f" the raw features get {measured(result.measure, result.baseline)}"
     )
     return result
 

@@ -31,8 +31,9 @@ from genre_ray.training.workers import Workers
 @dataclass(frozen=True)
 class Sweep:
     trials: list[Trial]
-    baseline: float  # the accuracy of a probe on the raw features
+    baseline: float  # the score of a probe on the raw features
     encoder: SavedEncoder  # the best trial's
+    measure: str  # the task's
 
     def best(self, fold: int = -1) -> Trial:
         return _best(self.trials, fold)
@@ -40,7 +41,7 @@ class Sweep:
     def rows(self) -> list[dict[str, Any]]:
         return [
             point
-            | {"status": status, "accuracy": scores[-1][0] if scores else None, "error": error}
+            | {"status": status, self.measure: scores[-1][0] if scores else None, "error": error}
             for point, status, scores, error in self.trials
         ]
 
@@ -127,7 +128,7 @@ def run_trials(
     trials.sort(key=lambda trial: sorted(trial.point.items()))
     (baseline,) = replace(probing, subsets=probing.subsets[-1:]).scores(None)
     (encoder,) = encoders_for(unlabelled, [base.with_(**_best(trials, -1).point)], space)
-    return Sweep(trials, baseline.accuracy, encoder)
+    return Sweep(trials, baseline.accuracy, encoder, experiment.data.task.measure)
 
 
 def _best(trials: list[Trial], fold: int) -> Trial:

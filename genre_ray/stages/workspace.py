@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from genre_ray import storage
 from genre_ray.corpus.settings import Cataloguing
@@ -12,7 +12,10 @@ from genre_ray.errors import GenreRayError
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.storage import outputs
-from genre_ray.wording import some
+from genre_ray.wording import label_options, some
+
+if TYPE_CHECKING:
+    from genre_ray.classifiers.methods import Training
 
 _RESULTS = ("model.json", "model/model.json", "metrics.json")
 
@@ -51,17 +54,19 @@ class Workspace:
     def check_shared(self, *inputs: str) -> None:
         cluster.check_shared(outputs.marker_of(self.root), outputs.marker_of(self.cache), *inputs)
 
-    def check_replaces(self, label: str, classes: Collection[str] | None = None) -> None:
+    def check_replaces(self, training: "Training", classes: Collection[str] | None = None) -> None:
         """Refuse to replace a model or a result by one of another label, or that lacks classes."""
         uris = (storage.join(self.root, name) for name in _RESULTS)
         if self.overwrite or not (uri := next(filter(storage.is_file, uris), None)):
             return
         try:
             earlier = json.loads(storage.read(uri))
-            its_label, its_classes = earlier.get("training", earlier)["label"], earlier["classes"]
+            its, its_classes = earlier.get("settings", earlier)["training"], earlier["classes"]
+            its_label = label_options(its["label"], its.get("multi_label", False))
         except (ValueError, KeyError):  # it is damaged, so nothing is lost
             return
         kept = set(map(spelling_key, its_classes if classes is None else classes))
+        label = label_options(training.label, training.multi_label)
         if its_label.lower() != label.lower():
             difference = f"is for --label {its_label}, not {label}"
         elif lost := [name for name in its_classes if spelling_key(name) not in kept]:

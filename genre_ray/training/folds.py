@@ -8,8 +8,13 @@ _VALIDATION_PARTS = 9  # with ten folds, one fold's worth
 
 
 def deal(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Each track's fold. There must be at least as many groups as folds."""
+    """Each track's fold. There must be at least as many groups as folds.
+
+    `labels` are the numbers of classes, or (tracks, tags) that say which tags each track has.
+    """
     _, first, group, sizes = np.unique(groups, True, True, True)
+    if labels.ndim == 2:
+        return _deal_tags(labels, group, folds, seed)[group]
     if np.bincount(labels[first]).max() < folds:  # too few to stratify
         order = np.lexsort((np.random.default_rng(seed).random(len(first)), labels[first]))
         return (np.argsort(order) % folds)[group]
@@ -48,6 +53,29 @@ def _deal_groups(labels: np.ndarray, group: np.ndarray, folds: int, seed: int) -
     return fold
 
 
+def _deal_tags(tags: np.ndarray, group: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Each group's fold. The group with the largest part of any tag goes first.
+
+    It goes where least of its tags are so far, which adds least to the χ² between folds and tags.
+    Being a track at all counts as one more tag, so that the folds are of one size.
+    """
+    from scipy.sparse import csr_array
+
+    track, tag = np.nonzero(np.c_[tags, np.ones(len(tags), bool)])
+    counts = csr_array((np.ones(len(tag)), (group[track], tag)))
+    bounds, parts = counts.indptr.tolist(), counts.data / np.bincount(tag)[counts.indices]
+    pulls = counts.data * np.where(counts.indices == tags.shape[1], len(tag) / len(tags), 1)
+    shuffled = np.random.default_rng(seed).permutation(len(bounds) - 1)
+    urgency = np.maximum.reduceat(parts, bounds[:-1])[shuffled]
+    dealt, fold = np.zeros((counts.shape[1], folds)), np.empty(len(shuffled), int)
+    for turn, number in enumerate(shuffled[np.argsort(-urgency, kind="stable")].tolist()):
+        own = slice(bounds[number], bounds[number + 1])
+        has = counts.indices[own]
+        fold[number] = chosen = turn if turn < folds else (pulls[own] @ dealt[has]).argmin()
+        dealt[has, chosen] += parts[own]
+    return folds - 1 - fold  # the first fold is the one held out, so it avoids the rarest tags
+
+
 def _evenest(unevenness: list[float], sizes: list[float]) -> int:
     """A near tie goes to the smaller fold."""
     best = 0
@@ -64,5 +92,8 @@ def held_out(labels: np.ndarray, groups: np.ndarray, *, seed: int) -> np.ndarray
     if parts < 2:
         return np.zeros(len(labels), bool)
     held = deal(labels, groups, parts, seed) == 0
-    needed = ~np.isin(labels, labels[~held])
+    if labels.ndim == 2:
+        needed = labels[:, ~labels[~held].any(0)].any(1)
+    else:
+        needed = ~np.isin(labels, labels[~held])
     return held & ~np.isin(groups, groups[needed])
