@@ -129,7 +129,8 @@ def test_digital_silence_has_finite_frames(whisper):
 @pytest.mark.parametrize("units, depth", [(384, 4), (768, 12), (1280, 32)])
 def test_all_layers_of_any_size_take_at_most_twice_the_room_of_scattering(whisper, units, depth):
     checkpoint = whisper.checkpoint.with_(units=[units] * (depth + 1))
-    width, seconds, *_ = whisper.with_(checkpoint=checkpoint, hf_layers=range(depth + 1)).layout
+    wide = whisper.model_copy(update={"checkpoint": checkpoint, "hf_layers": range(depth + 1)})
+    width, seconds, *_ = wide.layout
     assert width * np.ceil(30 / seconds) <= 2 * Scattering()(noise(30 * 22050)).size
 
 

@@ -1,6 +1,7 @@
 """A pretrained encoder, run as far as the last layer that is needed."""
 
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -128,13 +129,14 @@ def _for_clap(preprocessor: Any, has_fusion: bool, windows: np.ndarray) -> Any:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """transformers would draw a bar, and list the weights of the layers that are left out."""
+    """transformers would draw a bar, list the layers that are left out, and fault AST's filters."""
     logging = transformers.logging
     verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         logging.set_verbosity(verbosity)
         if has_bars:
