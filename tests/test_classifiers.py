@@ -10,7 +10,6 @@ from sklearn.svm import SVC
 
 import genre_ray
 from genre_ray import GenreRayError
-from genre_ray.classifiers import texture_net
 from genre_ray.classifiers.forest import Forest
 from genre_ray.classifiers.methods import METHODS
 from genre_ray.classifiers.single_label import SingleLabel
@@ -181,14 +180,13 @@ def test_calibration_finds_the_true_temperature():
     assert calibration["gain"] == pytest.approx(0.2, rel=0.05)
 
 
-def test_the_default_finds_rare_classes_even_when_its_svm_sees_a_sample(monkeypatch):
-    monkeypatch.setattr(texture_net, "SVM_TRACKS", 100)
+def test_the_default_finds_rare_classes_with_fewer_landmarks_than_tracks():
     uneven = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [200, 30, 12]))
     data = clustered(labels=np.concatenate([uneven, np.arange(90) % 3]), spread=0.6)
-    classifier = fitted(data.take(np.arange(242)), "texture-net")
+    classifier = fitted(data.take(np.arange(242)), "texture-net", landmarks=100)
     test = data.take(np.arange(242, 332))
     right = probabilities(classifier, test).argmax(1) == test.targets
-    assert len(classifier.svm.machine["support"]) <= 100
+    assert len(classifier.ridge.machine["landmarks"]) == 100
     assert min(right[test.targets == label].mean() for label in range(3)) > 0.6
 
 

@@ -50,8 +50,11 @@ class KernelRidge(nn.Module):
         landmarks: int,
         class_weights: torch.Tensor,
         seed: int,
-    ) -> None:
-        """A row of `examples` holds several vectors of one excerpt: itself, then its variants."""
+    ) -> tuple[np.ndarray, torch.Tensor]:
+        """Gives some tracks' positions, and their logits by a machine that was trained on others.
+
+        A row of `examples` holds several vectors of one excerpt: itself, then its variants.
+        """
         workers, width, random = data.workers, len(self.stretch), np.random.default_rng(seed)
         device, members = workers.device, task.membership(data.targets)
         self.to(device).scaler.fit((chunk[:, :width] for chunk in examples.chunks()), workers)
@@ -85,7 +88,7 @@ class KernelRidge(nn.Module):
         scores = torch.zeros(len(scored), members.shape[1], device=device)
         for vectors, tracks in _batches(examples, width):
             tracks = tracks[is_scored := np.isin(tracks, scored)]
-            each = self._similarities(self._points(vectors[is_scored, 0])) @ inner
+            each = self._similarities(self._points(vectors[is_scored.tolist(), 0])) @ inner
             counts = torch.from_numpy(data.tracks.excerpts[tracks]).to(device)[:, None]
             places = torch.from_numpy(np.searchsorted(scored, tracks)).to(device)
             scores.index_add_(0, places, each[part[tracks], np.arange(len(tracks))] / counts)
@@ -94,6 +97,7 @@ class KernelRidge(nn.Module):
         is_fair = (known[part[scored]] & members[scored]).any(1)
         scores, targets = workers.sum(scores).cpu()[is_fair], data.targets[scored][is_fair]
         self.cpu().calibration = task.calibrate(scores, targets, class_weights)
+        return scored[is_fair], self.calibration(scores)
 
     def _choose_landmarks(
         self, examples: Examples, data: TrainingSet, keys: np.ndarray, count: int

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genre_ray.features.layout import Layout
-from genre_ray.features.steadying import FLOOR_DB, HIGHEST_HZ, Steadier, steadier_of
+from genre_ray.features.steadying import HIGHEST_HZ, Steadier, steadier_of
 from genre_ray.features.texture import emphasis, texture
 from genre_ray.training.examples import Neighbours
 
@@ -23,16 +23,14 @@ class Variant(NamedTuple):
 
     seconds: tuple[float, ...]
     highest_hz: tuple[float, ...] = (HIGHEST_HZ,)
-    floor_db: tuple[float, ...] = (FLOOR_DB,)
 
 
 VARIANTS = (
     Variant((5,)),
     Variant((3, 4, 5, 7), highest_hz=(3800, HIGHEST_HZ, HIGHEST_HZ)),
-    Variant((8, 11, 15), floor_db=(30, 36, 42)),
     Variant((11, 30, 30), highest_hz=(3800, 3800, 5200)),
 )
-"""Short, noisy and narrow copies are trained on, so that they are no strangers later."""
+"""Short and narrow copies are trained on, so that they are no strangers later."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +61,10 @@ class Textures:
         """Steady frames of each variant. The excerpt is the seed, so all workers draw alike."""
         random, found = np.random.default_rng(zlib.crc32(excerpt[len(excerpt) // 2].tobytes())), []
         for variant in self.variants:
-            seconds, hertz, floor = (own[random.integers(len(own))] for own in variant)
+            seconds, hertz = (own[random.integers(len(own))] for own in variant)
             length = 1 + int(seconds / self.layout.frame_seconds)
             crop = excerpt[random.integers(max(1, len(excerpt) - length + 1)) :][:length]
-            found.append(self.steadier(crop, highest_hz=hertz, floor_db=floor))
+            found.append(self.steadier(crop, highest_hz=hertz))
         return found
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 from pydantic import Field
+from torch import nn
 
 from genre_ray.classifiers.classifier import Classifier, TrainingSet
 from genre_ray.classifiers.kernel_ridge import KernelRidge
@@ -29,8 +30,10 @@ from genre_ray.features.texture import emphasis
 from genre_ray.training.descent import decay_groups
 from genre_ray.training.examples import Examples
 from genre_ray.training.layers import Dense, Dropout, Scaler, keep_all
+from genre_ray.training.remembering import Remembered
 
 _TEXTURE_UNITS = 256
+_USUAL_SHARE, _SHARE_DEVIATION = 0.85, 0.1  # a prior, since a few validation tracks say little
 _OUTLIER = 6.0  # standard deviations; digital silence lies far beyond
 
 
@@ -47,7 +50,9 @@ class TextureNet(NetworkMethod):
     rate: Rate = 2e-4
     decay: Decay = 0.05
     dropout: DropoutShare = 0.5
-    svm_share: float = Field(default=0.7, ge=0, le=1, description="the kernel machine's say")
+    svm_share: float | None = Field(
+        default=None, ge=0, le=1, description="the kernel machine's say; validation decides"
+    )
     landmarks: int = Field(
         default=2048, ge=0, le=16384, description="of the kernel machine; 0 solves an exact SVM"
     )
@@ -65,24 +70,27 @@ class TextureNet(NetworkMethod):
 
 class _TextureNet(Network):
     settings: TextureNet
-    view: Segments
 
     def __init__(
         self, task: Task, layout: Layout, settings: TextureNet, encoder: Encoder | None
     ) -> None:
         super().__init__(task, layout, settings, encoder)
         seen = layout if settings.steady else layout._replace(paths=None)
-        self.view = Segments(seen, VARIANTS if settings.steady else (), self.encoder.context)
-        self._segments, self._textures = replace(self.view, variants=()), Textures(seen)
-        self._emphasis = torch.from_numpy(emphasis(self.view.steadier.layout))
+        self._variants = VARIANTS if settings.steady else ()
+        self._segments, self._textures = Segments(seen, (), self.encoder.context), Textures(seen)
+        self.view = Remembered(replace(self._segments, variants=self._variants))
+        self._emphasis = torch.from_numpy(emphasis(self._textures.steadier.layout))
         entries = len(self._emphasis)
         self.scaler, self.texture = Scaler(entries), Dense(entries, _TEXTURE_UNITS, self.generator)
         pooled = 2 * self.encoder.units + _TEXTURE_UNITS
         self.output = Dense(pooled, len(task.classes), self.generator)
         self.calibration = Calibration()
-        is_exact = not settings.landmarks
-        self.svm = Svm(entries) if settings.svm_share and is_exact else None
-        self.ridge = KernelRidge(self._emphasis) if settings.svm_share and not is_exact else None
+        is_exact, share = not settings.landmarks, settings.svm_share
+        self.share = nn.Buffer(
+            torch.tensor(_USUAL_SHARE if share is None else share), persistent=share is None
+        )
+        self.svm = Svm(entries) if self.share and is_exact else None
+        self.ridge = KernelRidge(self._emphasis) if self.share and not is_exact else None
 
     def forward(self, examples: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
         return self.output(dropout(self._pooled(examples, dropout)))
@@ -95,7 +103,9 @@ class _TextureNet(Network):
             frames, textures = self._parts(statistic[None])
             of_frames.get_buffer(name).copy_(frames[0].mean(0))  # they share their layers
             self.scaler.get_buffer(name).copy_(textures[0])
-        if self.view.layout.paths:  # steady frames are like the encoder's only once standardised
+        if (
+            self._segments.layout.paths
+        ):  # steady frames are like the encoder's only once standardised
             self.encoder.scaler = of_frames
         else:
             self.encoder.rescale(of_frames)
@@ -107,8 +117,8 @@ class _TextureNet(Network):
         weights = self.task.class_weights(data.targets, settings.balance)
         self.supervise(data, weights)
         if self.ridge:
-            view = replace(self._textures, variants=self.view.variants)
-            self.ridge.fit(
+            view = Remembered(replace(self._textures, variants=self._variants))
+            scored, logits = self.ridge.fit(
                 Examples(data.tracks, view, data.workers),
                 data,
                 self.task,
@@ -126,9 +136,13 @@ class _TextureNet(Network):
             held = data.take(data.is_validation)
             scores = torch.cat(held.tracks.mapped(self._network_scores))
             self.calibration = self.task.calibrate(scores, held.targets, weights)
+            if self.ridge and settings.svm_share is None:
+                is_held = np.isin(np.flatnonzero(data.is_validation), scored)
+                both = self.calibration(scores)[is_held], logits[data.is_validation[scored]]
+                self.share.copy_(self._likely_share(*both, held.targets[is_held]))
 
     def scores(self, track: np.ndarray) -> Scores:
-        logits, share = self.calibration(self._network_scores(track)), self.settings.svm_share
+        logits, share = self.calibration(self._network_scores(track)), self.share
         if self.ridge:
             scores = self.ridge(torch.from_numpy(self._textures(track))).mean(0, keepdim=True)
             logits = logits.lerp(self.ridge.calibration(scores), share)
@@ -138,6 +152,14 @@ class _TextureNet(Network):
 
     def embed(self, track: np.ndarray) -> np.ndarray:
         return self._pooled(torch.from_numpy(self._segments(track))).mean(0).numpy()
+
+    def _likely_share(
+        self, network: torch.Tensor, kernel: torch.Tensor, targets: np.ndarray
+    ) -> torch.Tensor:
+        """The posterior mean, from both halves' logits of tracks that neither was trained on."""
+        shares, wanted = torch.linspace(0, 1, 41), torch.from_numpy(targets)
+        losses = torch.stack([self.task.loss(network.lerp(kernel, s), wanted) for s in shares])
+        return (-losses - ((shares - _USUAL_SHARE) / _SHARE_DEVIATION) ** 2 / 2).softmax(0) @ shares
 
     def _texture_of(self, track: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(self._textures(track).mean(0, keepdims=True))

@@ -1,7 +1,7 @@
 """The feature set: settings, shards, and an index that is written last (docs/formats.md)."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -56,7 +56,7 @@ ABSENT_FROM_VERSION_1: Row = {"decoder_revision": 1, "file_properties": None, "m
 class FeatureSet:
     uri: str
     settings: Extraction
-    index: pa.Table  # every track of the catalogue, failed ones too
+    index: pa.Table = field(repr=False)  # every track of the catalogue, failed ones too
 
     @classmethod
     def open(cls, uri: storage.Uri) -> Self:

@@ -1,4 +1,4 @@
-"""Statistics of a spectrum's fine structure: how its partials are spaced, and whether they recur."""
+"""Statistics of a spectrum's fine structure: how its partials are spaced, and if they recur."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def intervals(fine: np.ndarray) -> np.ndarray:
 
 
 def recurrence(fine: np.ndarray) -> np.ndarray:
-    """The cosine between frames: 4 quantiles over those that do not overlap, and its mean at 6 lags.
+    """The cosine between frames: 4 quantiles over those that do not overlap; its mean at 6 lags.
 
     (..., frames, bands) -> (..., 10). There must be at least two frames.
     """

@@ -7,8 +7,8 @@ import numpy as np
 from genre_ray.features.layout import Layout
 
 HIGHEST_HZ = 7200  # audio at 16 kHz holds this much
-FLOOR_DB = 50  # under the level; lower down lie hiss, dither and a codec's gaps
 
+_FLOOR = np.float32(1e-5)  # of the level's power; lower down lie hiss, dither and a codec's gaps
 _LEVEL_HZ = (40, 3500)  # audio at 8 kHz holds these
 _SILENCE_DB = 50  # under the loudest frame
 _PAUSE_DB = 35  # under the upper quartile of the others
@@ -44,25 +44,27 @@ class Steadier:
                 len(self.kept), layout.frame_seconds, range(len(bands)), None, tuple(later)
             )
 
-    def __call__(
-        self, frames: np.ndarray, *, highest_hz: float = HIGHEST_HZ, floor_db: float = FLOOR_DB
-    ) -> np.ndarray:
-        """A lower `highest_hz` or `floor_db` imitates a poorer copy of the audio."""
+    def __call__(self, frames: np.ndarray, *, highest_hz: float = HIGHEST_HZ) -> np.ndarray:
+        """A lower `highest_hz` imitates a narrower copy of the audio."""
         if not self._paths:
             return frames
         bands, power = len(self._hertz), self._power(frames)
-        heard = (self._hertz > _LEVEL_HZ[0]) & (self._hertz < _LEVEL_HZ[1])
-        levels = power[:, :bands][:, heard].mean(1) + _LEAST_POWER
+        levels = self._levels(power)
         is_music = _is_music(10 * np.log10(levels))
         gains = (self._hertz[self._band] < highest_hz) / np.median(levels[is_music])
-        power, floor = (
-            power[is_music] * gains.astype(np.float32),
-            np.float32(10 ** (-floor_db / 10)),
-        )
-        power[:, :bands] += floor
-        power[:, bands:] += floor * _NOISE_MODULATION
+        power = power[is_music] * gains.astype(np.float32)
+        power[:, :bands] += _FLOOR
+        power[:, bands:] += _FLOOR * _NOISE_MODULATION
         power[:, bands:] /= power[:, self._band[bands:]]
         return np.log(power, out=power) / 2
+
+    def sounding(self, frames: np.ndarray) -> np.ndarray:
+        """A mask of the frames of scattering that are kept."""
+        return _is_music(10 * np.log10(self._levels(self._power(frames))))
+
+    def _levels(self, power: np.ndarray) -> np.ndarray:
+        heard = (self._hertz > _LEVEL_HZ[0]) & (self._hertz < _LEVEL_HZ[1])
+        return power[:, : len(self._hertz)][:, heard].mean(1) + _LEAST_POWER
 
     def _power(self, frames: np.ndarray) -> np.ndarray:
         assert self._paths
