@@ -8,6 +8,7 @@ import numpy as np
 
 from genre_ray import Layout, Training
 from genre_ray.classifiers.classifier import TrainingSet
+from genre_ray.classifiers.multi_label import MultiLabel
 from genre_ray.classifiers.single_label import SingleLabel
 from genre_ray.training.checkpoints import Checkpointer
 from genre_ray.training.tracks import TrackFrames
@@ -29,18 +30,30 @@ def clustered(count=70, classes=3, seed=0, *, labels=None, spread=1.0):
     return training_set([array + 0.1 * random.normal(size=array.shape) for array in arrays], labels)
 
 
+def tagged(count=150, seed=0):
+    """Each of four tags, from rare to common, moves a track's frames in a direction of its own."""
+    random = np.random.default_rng(seed)
+    tags = random.random((count, 4)) < [0.15, 0.3, 0.4, 0.6]
+    tags[~tags.any(1), 3] = True
+    centers = tags @ random.normal(size=(4, LAYOUT.width))
+    arrays = [own + random.normal(size=(random.integers(5, 30), LAYOUT.width)) for own in centers]
+    return training_set(arrays, tags)
+
+
 def training_set(arrays, targets, layout=LAYOUT):
     every = np.arange(len(arrays))
     return TrainingSet(TrackFrames.of_arrays(arrays, layout), targets, every % 7 == 0, every)
 
 
 def task_of(data):
+    if data.targets.ndim == 2:
+        return MultiLabel([str(number) for number in range(data.targets.shape[1])])
     return SingleLabel([str(number) for number in range(data.targets.max() + 1)])
 
 
 def built(data, method="sae-dnn", encoder=None, **options):
     training = Training(method=method, precision="float32", **options)
-    return training.chosen.build(task_of(data), data.tracks.layout, encoder)
+    return training.build(task_of(data), data.tracks.layout, encoder)
 
 
 def fitted(data, method="sae-dnn", *, checkpointer=None, **options):

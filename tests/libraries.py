@@ -1,7 +1,10 @@
 """Small libraries and tables, made on the spot."""
 
 import zipfile
+from pathlib import Path
 from xml.sax.saxutils import escape
+
+import pandas as pd
 
 from genre_ray import Cataloguing, read_catalog, storage
 
@@ -58,3 +61,20 @@ def write_workbook(path, sheets, merged=""):
             book.writestr(
                 f"xl/{part}", f"<worksheet><sheetData>{cells}</sheetData>{merges}</worksheet>"
             )
+
+
+def with_tags(music, path):
+    """A copy at `path` of the generated music's catalogue, with tags and moods by style."""
+    more = {
+        "ambient": ("mood/theme---<b>$dark$", "calm"),
+        "chamber": ("instrument---strings", "calm; warm"),
+        "garage": ("instrument---drums", "fast; warm"),
+        "techno": ("instrument---drums|mood/theme---<b>$dark$", "fast"),
+    }
+    table = pd.read_csv(music)
+    table["path"] = f"{Path(music).parent}/" + table["path"]
+    table["tags"] = [f"{style}|{more[style][0]}" for style in table["genre"]]
+    table["moods"] = [more[style][1] for style in table["genre"]]
+    table.loc[0, "tags"] = None
+    table.drop(columns="genre").to_csv(path, index=False)
+    return path

@@ -41,12 +41,18 @@ def read_listing(uri: str, audio_root: str | None = None, limit: int | None = No
     return to_tracks(read_cells(uri, HEADER, any_length=bool(limit)), uri, audio_root, limit)
 
 
-def read_paths(uri: str) -> list[str]:
-    """A table's paths, as it gives them."""
+def read_paths(uri: str) -> list[tuple[str, list[str]]]:
+    """A table's paths, as it gives them, each with its tags."""
     cells = _renamed(
         published.recast(read_cells(uri, HEADER), uri, None), uri, posixpath.dirname(uri)
     )
-    return locations.as_paths(columns.get(cells, "location")).drop_null().to_pylist()
+    paths = locations.as_paths(columns.get(cells, "location")).to_pylist()
+    lists = tags.split_cells(columns.get(cells, "tags")).to_pylist()
+    return [
+        (path, [tags.tag(*tags.family_and_name(tag)) for tag in own if tag.lower() not in NO_VALUE])
+        for path, own in zip(paths, lists, strict=True)
+        if path is not None
+    ]
 
 
 def relative_to(catalog: pa.Table, uri: str) -> pa.Table:

@@ -8,13 +8,16 @@ from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.grids import UnknownSourceError
 from genre_ray.corpus.gtzan import path_key
 from genre_ray.errors import GenreRayError
-from genre_ray.wording import some
+from genre_ray.wording import counted, some
 
 Key = tuple[str, ...]
 
 
 def add_split(rows: list[Row], list_uris: list[str]) -> None:
-    """Set `split`. A list names tracks by id, or by as much of their paths as tells them apart."""
+    """Set `split`. A list names tracks by id, or by as much of their paths as tells them apart.
+
+    A list's tags replace the track's: MTG-Jamendo's official splits leave some tags out.
+    """
     by_id = {row["id"]: [row] for row in rows}
     by_ending: dict[Key, list[Row]] = defaultdict(list)
     for row in rows:
@@ -23,9 +26,9 @@ def add_split(rows: list[Row], list_uris: list[str]) -> None:
         for start in range(len(key)):
             by_ending[key[start:]].append(row)
 
-    unknown = []
+    unknown, retagged = [], 0
     for part, uri in zip(("train", "validation", "test"), list_uris, strict=True):
-        for entry in _entries(uri):
+        for entry, tags in _entries(uri):
             key = path_key(entry)
             found = by_id.get(entry) or by_ending.get(key) or _in_other_copy(key, by_ending)
             if len({row["location"] for row in found}) > 1 and len(key) < 2:
@@ -37,8 +40,12 @@ def add_split(rows: list[Row], list_uris: list[str]) -> None:
                 if row["split"] not in (None, part):
                     raise GenreRayError(f"{entry} is listed for both {row['split']} and {part}")
                 row["split"] = part
+                if tags and set(tags) != set(row["tags"] or []):
+                    row["tags"], retagged = tags, retagged + 1
     if not any(row["split"] for row in rows):
         raise GenreRayError(f"{', '.join(list_uris)} name no track of this catalogue")
+    if retagged:
+        progress.say(f"The lists give {counted(retagged, 'track')} other tags, which are used")
     if unknown:
         progress.say(
             f"The lists name {len(unknown):,} tracks that are not here: {some(unknown, 2)}"
@@ -53,13 +60,13 @@ def _in_other_copy(key: Key, by_ending: dict[Key, list[Row]]) -> list[Row]:
     return []
 
 
-def _entries(uri: str) -> list[str]:
-    """The paths of a table, as MTG-Jamendo's split files are; else one path or id a line."""
+def _entries(uri: str) -> list[tuple[str, list[str]]]:
+    """A table's paths and tags, as MTG-Jamendo's splits have; else one path or id a line."""
     try:
         return listing.read_paths(uri)
     except UnknownSourceError:
         lines = [line.split("\t") for line in texts.read_lines(uri)]
     return [
-        next((cell for cell in cells if file_kinds.ending(cell) in file_kinds.AUDIO), cells[0])
+        (next((c for c in cells if file_kinds.ending(c) in file_kinds.AUDIO), cells[0]), [])
         for cells in lines
     ]

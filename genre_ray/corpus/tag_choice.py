@@ -48,24 +48,33 @@ def tags_in(tracks: pa.Table, column: str) -> pa.Array:
     """Each track's distinct tags, in one spelling."""
     if column == "genre" and "genres" in tracks.column_names:
         column = "genres"
-    if column == "genre" and (genres := genres_in_tags(tracks)) is not None:
-        return genres
-    if column == "tags":
-        return columns.whole(tracks["tags"]).fill_null([])
-    lists = tags.split_cells(tracks[column])
+    if column in ("genre", "tags"):
+        joined = _genres_and_tags(tracks, only_genres=column == "genre")
+        lists = pa.array(map(tags.distinct, joined), pa.list_(pa.string()))
+    else:
+        lists = tags.split_cells(tracks[column])
+        lists = without(lists, [name for name in counts_in(lists) if name.lower() in NO_VALUE])
     names = columns.mapped(lists.flatten(), lambda name: tags.tag(*tags.family_and_name(name)))
-    lists = pa.ListArray.from_arrays(lists.offsets, respelled(names)[0])
-    return without(lists, [name for name in counts_in(lists) if name.lower() in NO_VALUE])
+    return pa.ListArray.from_arrays(lists.offsets, respelled(names)[0])
 
 
-def genres_in_tags(tracks: pa.Table) -> pa.Array | None:
-    """Each track's genres, if the tags hold them: a track with several has no `genre`."""
-    lists, genres = tags_in(tracks, "tags"), tracks["genre"]
-    names = counts_in(lists)
-    listed = set(map(spelling_key, names))
-    if any(spelling_key(genre) not in listed for genre in genres.drop_null().unique().to_pylist()):
-        return None
-    return without(lists, list(names.keys() - set(tags.genres_among(names))))
+def _genres_and_tags(tracks: pa.Table, *, only_genres: bool) -> list[list[str]]:
+    """A catalogue moves several genres into the tags, but may keep a sole one apart from them."""
+    genres = tracks["genre"].to_pylist()
+    lists = [own or [] for own in columns.get(tracks, "tags").to_pylist()]
+    rows = list(zip(genres, lists, strict=True))
+    sole = [(spelling_key(genre), set(map(spelling_key, own))) for genre, own in rows if genre]
+    if 2 * sum(genre in own for genre, own in sole) < len(sole):
+        known = {genre for genre, _ in sole}
+        if only_genres:
+            others = {name for _, own in sole for name in own} - known
+            lists = [
+                [genre] if genre else [name for name in own if spelling_key(name) not in others]
+                for genre, own in rows
+            ]
+        elif any(spelling_key(name) in known for genre, own in rows if not genre for name in own):
+            lists = [[genre, *own] if genre else own for genre, own in rows]
+    return list(map(tags.genres_among, lists)) if only_genres else lists
 
 
 def counts_in(lists: columns.Column) -> Counter[str]:

@@ -34,8 +34,8 @@ def genres_among(tags: Iterable[str]) -> list[str]:
 
 def sole(genres: Iterable[str | None]) -> str | None:
     """The one genre among these, or None: the first of several would be arbitrary."""
-    distinct = _distinct(filter(None, genres))
-    return distinct[0] if len(distinct) == 1 else None
+    names = distinct(filter(None, genres))
+    return names[0] if len(names) == 1 else None
 
 
 def split_cells(cells: columns.Column, *, commas: bool | None = None) -> pa.Array:
@@ -57,7 +57,7 @@ def split_cells(cells: columns.Column, *, commas: bool | None = None) -> pa.Arra
 
     def split(cell: str) -> list[str]:
         labels = _split(cell)
-        return _distinct(
+        return distinct(
             [p for label in labels for p in _between_commas(label)] if commas else labels
         )
 
@@ -78,7 +78,7 @@ def _between_commas(label: str) -> list[str]:
     return [name for part in label.split(",") if (name := part.strip())]
 
 
-def _distinct(labels: Iterable[str]) -> list[str]:
+def distinct(labels: Iterable[str]) -> list[str]:
     first: dict[str, str] = {}
     for label in labels:
         first.setdefault(spelling_key(label), label)

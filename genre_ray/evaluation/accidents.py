@@ -1,6 +1,7 @@
 """How well the files' sample rate, codec, bit rate and length predict the label, unheard."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 
 from genre_ray.classifiers.intervals import paired_difference
 from genre_ray.evaluation.splits import Fold, Labelled
-from genre_ray.wording import percent
+from genre_ray.wording import measured
 
 _NAMES = {
     "sample_rate": "sample rate",
@@ -71,19 +72,20 @@ def accidents(data: Labelled, folds: Sequence[Fold]) -> tuple[dict[str, Any] | N
         if least > 0 and merits[name] - guessing > _LEAST_GAIN * (1 - guessing):
             clear.append(name)
     record = {"tracks": len(tested), "guessing": guessing, **merits, "above_chance": clear}
-    return record, [_note(record)] if clear else []
+    return record, [_note(record, data.task.measure)] if clear else []
 
 
-def _note(record: dict[str, Any]) -> str:
+def _note(record: dict[str, Any], measure: str) -> str:
+    worded = partial(measured, measure)
     alone = sorted(_NAMES.keys() & record["above_chance"], key=lambda name: (-record[name], name))
-    scores = [f"{_NAMES[name]} alone scores {percent(record[name])}" for name in alone]
+    scores = [f"{_NAMES[name]} alone scores {worded(record[name])}" for name in alone]
     if record["together"] > max((record[name] + 0.01 for name in alone), default=0):
         scores.append(
-            f"sample rate, codec, bit rate and length together score {percent(record['together'])}"
+            f"sample rate, codec, bit rate and length together score {worded(record['together'])}"
         )
     return (
         f"The classes' files differ in more than their music: {', '.join(scores)}, where guessing"
-        f" gets {percent(record['guessing'])}. A model that hears such a difference can score"
+        f" gets {worded(record['guessing'])}. A model that hears such a difference can score"
         " higher here than on other files."
     )
 

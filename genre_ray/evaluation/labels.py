@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genre_ray import progress
 from genre_ray.classifiers.methods import MAX_TAGS, task_for
 from genre_ray.classifiers.task import Task
 from genre_ray.corpus import columns, tag_choice
@@ -20,6 +21,7 @@ LABELS = "_labels"
 MAX_CLASSES = 1000
 
 _MANY = 0.05  # of the tracks
+_IN_FILES = ("artist", "album", "title")  # which extraction fills in
 
 
 def with_labels(
@@ -51,11 +53,16 @@ def with_chosen_tags(tracks: pa.Table, label: str, choice: TagChoice, notes: lis
     return _relabelled(tracks, lists, "have none of the chosen tags", notes)
 
 
-def check_tags(catalog: pa.Table, label: str, choice: TagChoice | None) -> None:
-    """Refuse at once what would be refused after extraction."""
+def check_labels(catalog: pa.Table, label: str, choice: TagChoice | None) -> None:
+    """Refuse at once what would be refused after extraction, and point to tags in good time."""
+    notes: list[str] = []
+    if (label := label.lower()) in _IN_FILES:
+        return
+    tracks = with_labels(catalog, label, choice, notes)
     if choice:
-        notes: list[str] = []
-        with_chosen_tags(with_labels(catalog, label.lower(), choice, notes), label, choice, notes)
+        with_chosen_tags(tracks, label, choice, notes)
+    elif advice := _advice(catalog, _column(catalog, label)):
+        progress.say(advice[0])
 
 
 def without_lone(
@@ -94,7 +101,8 @@ def keep(tracks: pa.Table, is_kept: np.ndarray, reason: str, notes: list[str]) -
 
 def _column(tracks: pa.Table, label: str) -> str:
     texts = [f.name for f in tracks.schema if f.type == pa.string() or f.name == "tags"]
-    if (column := label if label in texts else ALIASES.get(label, label)) not in texts:
+    names = (f"catalog_{label}", label, ALIASES.get(label))  # `key` is a feature set's own too
+    if not (column := next((name for name in names if name in texts), None)):
         usable = [name for name in texts if tracks[name].null_count < len(tracks)]
         raise GenreRayError(
             f"there is no column {label!r} to predict; there are {', '.join(usable)}"
@@ -106,20 +114,24 @@ def _single(tracks: pa.Table, column: str, notes: list[str]) -> pa.Array:
     values = one_spelling(tracks[column].to_pylist())
     if column in ("artist", "album"):
         values = [None if not value or is_placeholder(value) else value for value in values]
-    elif (several := _with_several(tracks, column)) >= _MANY * len(tracks):
-        option = "--label tags" if column == "genre" else f"--label {column} --multi-label"
-        what = "genres, and so no one genre" if column == "genre" else f"values in {column}"
-        notes.append(f"{several:,} tracks have several {what}: {option} learns them all.")
+    notes += _advice(tracks, column)
     return pa.array([[value] if value else [] for value in values], pa.list_(pa.string()))
 
 
-def _with_several(tracks: pa.Table, column: str) -> int:
-    if column == "genre" and "tags" not in tracks.column_names:
-        return 0
+def _advice(tracks: pa.Table, column: str) -> list[str]:
+    """A note, if many tracks have several labels in what is read as one."""
+    least = max(1, _MANY * len(tracks))
+    if column in _IN_FILES or (column == "genre" and tracks["genre"].null_count < least):
+        return []
     is_several = pc.greater(tag_choice.tags_in(tracks, column).value_lengths(), 1)
+    what, option = f"values in {column}", f"{column} --multi-label"
     if column == "genre":
         is_several = pc.and_(is_several, columns.get(tracks, "genre").is_null())
-    return is_several.true_count
+        what, option = "genres, and so no one genre", "tags"
+    note = (
+        f"{is_several.true_count:,} tracks have several {what}: --label {option} learns them all."
+    )
+    return [note] if is_several.true_count >= least else []
 
 
 def _relabelled(tracks: pa.Table, lists: columns.Column, why: str, notes: list[str]) -> pa.Table:

@@ -92,7 +92,7 @@ def features_of(
         and not exist(catalog["location"].combine_chunks()).true_count
     ):
         catalog = read_catalog(source, Cataloguing(audio_root=audio_root), needs_labels=False)
-    check(catalog)
+    check(feature_set.with_names_free(catalog, feature_set.RECORD_SCHEMA.names))
     # In a cache of its own, a job keeps its frames when its audio moves or its table is renamed.
     by_source, by_role = (
         storage.join(space.cache, "features", fingerprint(name, extraction.model_dump()))

@@ -11,7 +11,7 @@ from genre_ray.encoders.objectives import Objective, Pretraining
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
 from genre_ray.evaluation.groups import copy_groups
-from genre_ray.evaluation.labels import check_tags
+from genre_ray.evaluation.labels import check_labels
 from genre_ray.features.feature_set import FORMAT, FeatureSet
 from genre_ray.features.recordings import Recordings
 from genre_ray.features.settings import Extraction
@@ -98,7 +98,7 @@ def gather(
         raise GenreRayError(
             f"{training.method} needs {training.chosen.needs} features, not {extraction.features}"
         )
-    check = partial(check_tags, label=training.label, choice=training.tag_choice)
+    check = partial(check_labels, label=training.label, choice=training.tag_choice)
     features, others = features_of(source, extraction, space, check=check), None
     if unlabelled:
         like = Extraction(**features.settings.shaping()) if ready[1] else features.settings
