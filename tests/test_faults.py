@@ -8,8 +8,10 @@ import pytest
 
 import genre_ray
 from genre_ray import storage
+from genre_ray.corpus.tables import read_back
 from genre_ray.features.feature_set import FeatureSet
 from tests import processes
+from tests.libraries import with_tags
 from tests.processes import descendants, finish, submit, wait_for
 from tests.two_nodes import TwoNodes
 
@@ -115,6 +117,30 @@ def test_submitted_jobs_train_a_model_though_a_worker_is_killed(
     finish(job("finetune", labelled, *words, "--batch", "20", "--out", f"{prefix}/model"))
     predictions = genre_ray.load_model(f"{prefix}/model").predict(other_music)
     assert sum(found.id.startswith(found.label) for found in predictions) > 0.7 * len(predictions)
+
+
+def test_submitted_jobs_learn_tags(cluster, music, prefix, tmp_path):
+    def job(name, *words):
+        script = ["--working-dir", ".", "--", f"jobs/{name}.py"]
+        finish(submit(*script, *words, env=cluster.environment))
+
+    uploaded(music, f"{prefix}/a")
+    table = with_tags(music, tmp_path / "tracks.csv").read_text()
+    source = f"{prefix}/a/tagged.csv"
+    storage.write(source, table.replace(f"{Path(music).parent}/", "").encode())
+    choice = ["--label", "tags", "--tag-family", "genre,instrument"]
+    search = ["--beta", "1,3", "--layers", "8", "--iterations", "5"]
+    job("sweep", source, *choice, *search, "--out", f"{prefix}/sweep")
+    trials = read_back(f"{prefix}/sweep/trials.csv", ["pr_auc"])
+    assert min(float(trial["pr_auc"]) for trial in trials) > 0.4  # chance is 0.29
+
+    best = ["--config", f"{prefix}/sweep/best.toml", "--workers", "2", "--epochs", "3"]
+    job("finetune", *best, "--out", f"{prefix}/model")
+    model = genre_ray.load_model(f"{prefix}/model")
+    assert len(model.classes) == 6
+    assert model.record["score"]["roc_auc"] > 0.8
+    (found,) = model.predict(f"{prefix}/a/techno/0-0.flac")
+    assert {"techno", "instrument---drums"} <= set(found.label)
 
 
 def test_with_gpus_cpus_decode_and_gpu_actors_scatter(cluster, music, features, prefix):

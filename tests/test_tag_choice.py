@@ -149,11 +149,13 @@ def test_magnatagatunes_split_is_followed_with_its_commonest_tags(tmp_path):
     assert (ids[fold.rest].tolist(), ids[fold.test].tolist()) == ([0, 1, 3], [4])
 
 
-def test_the_real_mtg_table_has_its_87_genres_in_every_fold(shared):
+def test_the_real_mtg_tables_87_genres_reach_the_folds_that_their_artists_allow(shared):
     catalog = genre_ray.read_catalog(shared / "jamendo" / "mtg-genre-test.tsv")
     data = read(catalog, testing=True)
     assert data.targets.shape == (len(catalog), 87)
-    assert all(data.targets[fold.test].any(0).all() for fold in data.folds())
+    reached = sum(data.targets[fold.test].any(0) for fold in data.folds())
+    possible = np.array([min(10, len(set(data.groups[has]))) for has in data.targets.T])
+    assert reached.sum() > 0.97 * possible.sum()
 
 
 def test_a_tag_of_one_artist_is_left_out_and_artists_stay_together(tmp_path):

@@ -127,12 +127,14 @@ def test_calibration_finds_the_true_probabilities_and_nearly_the_best_thresholds
     true = expit(values * [2, 1, 3, 1.5] + [-4, -2, 0, -3])
     truth, scores = random.random(true.shape) < true, torch.tensor(values * [9, 1, 0.1, 3] + 5)
     calibration = task_of(truth).calibrate(scores[:4000], truth[:4000])
-    shares, truth = calibration(scores[4000:]).sigmoid().numpy(), truth[4000:]
-    assert np.abs(shares - true[4000:]).mean(0).max() < 0.015
-    for own, wanted, threshold in zip(shares.T, truth.T, calibration["thresholds"], strict=True):
-        precision, recall, _ = metrics.precision_recall_curve(wanted, own)
-        best = (2 * precision * recall / (precision + recall + 1e-12)).max()
-        assert metrics.f1_score(wanted, own > float(threshold)) > best - 0.025
+    shares, true = calibration(scores[4000:]).sigmoid().numpy(), true[4000:]
+    assert np.abs(shares - true).mean(0).max() < 0.015
+
+    def expected_f1(decided):
+        return 2 * (decided * true).sum(0) / (decided + true).sum(0)
+
+    best = np.max([expected_f1(true > level) for level in np.linspace(0, 1, 101)], 0)
+    assert (expected_f1(shares > calibration["thresholds"].numpy()) > best - 0.005).all()
 
 
 def test_a_tag_that_cannot_be_heard_is_not_given_to_every_track():

@@ -152,14 +152,6 @@ def test_any_column_is_compared_on_the_same_folds(source, command):
     assert "is for --label moods --multi-label" in refusal
 
 
-def test_a_sweep_scores_by_pr_auc_and_its_config_trains_tags(source, command):
-    search = ["--beta", "1,3", "--layers", 8, "--iterations", 5]
-    command("sweep", source, "--label", "tags", "--tag-family", "genre", *search, "--out", "sweep")
-    assert pd.read_csv("sweep/trials.csv")["pr_auc"].between(0.4, 1).all()
-    command("finetune", "--config", "sweep/best.toml", "--no-score", "--epochs", 1, "--out", "m")
-    assert genre_ray.load_model("m").classes == ["ambient", "chamber", "garage", "techno"]
-
-
 def test_the_estimator_takes_a_multi_hot_y():
     data = tagged(90)
     X, y = data.tracks.mapped(lambda track: track[0]), data.targets.astype(int)
