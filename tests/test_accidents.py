@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import soundfile
-from sklearn.metrics import roc_auc_score
 
 import genre_ray
 from genre_ray import Splitting, Training
+from genre_ray.classifiers.multi_label import MultiLabel
 from genre_ray.classifiers.single_label import SingleLabel
 from genre_ray.evaluation.accidents import accidents
 from genre_ray.evaluation.splits import Fold
@@ -104,9 +104,10 @@ def test_unknown_properties_take_no_part():
 
 def test_any_task_is_scored_by_its_own_merit():
     tags = np.stack([HALVES, np.arange(COUNT) // 100], axis=1).astype(bool)
-    task = SimpleNamespace(membership=lambda t: t, merit=lambda p, t: roc_auc_score(t, p))
-    record, _ = found([{"codec": "ab"[target]} for target in HALVES], tags, task)
+    task = MultiLabel(["by codec", "not"])
+    record, (note,) = found([{"codec": "ab"[target]} for target in HALVES], tags, task)
     assert (record["guessing"], record["codec"]) == (0.5, pytest.approx((1 + 0.5) / 2))
+    assert "codec alone scores 0.750" in note
 
 
 def test_the_index_records_the_file_and_not_the_excerpt(tmp_path):

@@ -68,7 +68,9 @@ def test_a_frame_is_each_layers_mean_and_deviation(kind, tmp_path):
 def test_real_weights_give_the_same_and_bfloat16_changes_little(name):
     exact, quick = (real(name, hf_precision=p).chosen for p in ("float32", "bfloat16"))
     check_against_transformers(name, exact)
-    first, second = (compose(style, artist=0, piece=0, seconds=2) for style in ("techno", "ambient"))
+    first, second = (
+        compose(style, artist=0, piece=0, seconds=2) for style in ("techno", "ambient")
+    )
     rounding = np.linalg.norm(quick.transform(first) - exact.transform(first))
     assert rounding < 0.1 * np.linalg.norm(exact.transform(second) - exact.transform(first))
 

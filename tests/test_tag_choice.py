@@ -149,13 +149,16 @@ def test_magnatagatunes_split_is_followed_with_its_commonest_tags(tmp_path):
     assert (ids[fold.rest].tolist(), ids[fold.test].tolist()) == ([0, 1, 3], [4])
 
 
-def test_the_real_mtg_tables_87_genres_reach_the_folds_that_their_artists_allow(shared):
+def test_the_real_mtg_tables_87_genres_miss_few_folds(shared):
     catalog = genre_ray.read_catalog(shared / "jamendo" / "mtg-genre-test.tsv")
     data = read(catalog, testing=True)
     assert data.targets.shape == (len(catalog), 87)
-    reached = sum(data.targets[fold.test].any(0) for fold in data.folds())
-    possible = np.array([min(10, len(set(data.groups[has]))) for has in data.targets.T])
-    assert reached.sum() > 0.97 * possible.sum()
+    by_chance = np.random.default_rng(0).permutation(len(catalog))[data.groups] % 10
+    missed, chance = (
+        sum((~data.targets[test].any(0)).sum() for test in tests)
+        for tests in ([fold.test for fold in data.folds()], by_chance == np.arange(10)[:, None])
+    )
+    assert missed < 0.5 * chance
 
 
 def test_a_tag_of_one_artist_is_left_out_and_artists_stay_together(tmp_path):

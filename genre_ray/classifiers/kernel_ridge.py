@@ -96,7 +96,7 @@ class KernelRidge(nn.Module):
         known = np.stack([members[part != number].any(0) for number in range(_PARTS)])
         is_fair = (known[part[scored]] & members[scored]).any(1)
         scores, targets = workers.sum(scores).cpu()[is_fair], data.targets[scored][is_fair]
-        self.cpu().calibration = task.calibrate(scores, targets, class_weights)
+        self.cpu().calibration = task.calibrate(scores, targets, class_weights, among=data.targets)
         return scored[is_fair], self.calibration(scores)
 
     def _choose_landmarks(

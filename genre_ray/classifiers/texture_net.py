@@ -135,7 +135,9 @@ class _TextureNet(Network):
         if settings.patience and data.is_validation.any():
             held = data.take(data.is_validation)
             scores = torch.cat(held.tracks.mapped(self._network_scores))
-            self.calibration = self.task.calibrate(scores, held.targets, weights)
+            self.calibration = self.task.calibrate(
+                scores, held.targets, weights, among=data.targets
+            )
             if self.ridge and settings.svm_share is None:
                 is_held = np.isin(np.flatnonzero(data.is_validation), scored)
                 both = self.calibration(scores)[is_held], logits[data.is_validation[scored]]
