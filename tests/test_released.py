@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import genre_ray
-from genre_ray.classifiers.methods import METHODS
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.features.feature_set import FeatureSet
 from genre_ray.training.tracks import TrackFrames
@@ -39,7 +38,9 @@ def test_the_model_says_the_same_of_the_same_music(stored, tmp_path):
     np.testing.assert_allclose(found, expected(stored, "probabilities"), atol=1e-3)
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS.names() if name != "texture-net"])
+@pytest.mark.parametrize(
+    "method", ["sae-dnn", "fft-dnn", "dnn-forest", "hmm-forest", "scattering-svm", "mfcc-svm"]
+)
 def test_every_methods_model_gives_its_numbers_also_once_saved_again(stored, method, tmp_path):
     music = write_music(str(tmp_path / "music"), artists=range(2), pieces=1, seconds=1)
     known = json.loads((stored / "methods/expected.json").read_text())[method]

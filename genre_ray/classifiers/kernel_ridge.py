@@ -39,7 +39,7 @@ class KernelRidge(nn.Module):
 
     def forward(self, vectors: torch.Tensor) -> torch.Tensor:
         """(rows, width) -> (rows, classes) scores, for `calibration`."""
-        return self._similarities(self._points(vectors)) @ self.machine["weights"]
+        return self._similarities(self.points(vectors)) @ self.machine["weights"]
 
     def fit(
         self,
@@ -71,7 +71,7 @@ class KernelRidge(nn.Module):
         )
         for vectors, tracks in _batches(examples, width):
             signs = torch.from_numpy(2.0 * members[tracks] - 1).to(device)
-            rows = self._similarities(self._points(vectors)).double()
+            rows = self._similarities(self.points(vectors)).double()
             rows = torch.cat([rows, signs[:, None].expand(-1, rows.shape[1], -1)], 2)
             rows *= torch.from_numpy(shares[tracks] ** 0.5).to(device)[:, None, None]
             for number in range(_PARTS):
@@ -88,7 +88,7 @@ class KernelRidge(nn.Module):
         scores = torch.zeros(len(scored), members.shape[1], device=device)
         for vectors, tracks in _batches(examples, width):
             tracks = tracks[is_scored := np.isin(tracks, scored)]
-            each = self._similarities(self._points(vectors[is_scored.tolist(), 0])) @ inner
+            each = self._similarities(self.points(vectors[is_scored.tolist(), 0])) @ inner
             counts = torch.from_numpy(data.tracks.excerpts[tracks]).to(device)[:, None]
             places = torch.from_numpy(np.searchsorted(scored, tracks)).to(device)
             scores.index_add_(0, places, each[part[tracks], np.arange(len(tracks))] / counts)
@@ -115,10 +115,10 @@ class KernelRidge(nn.Module):
             row, variant = np.nonzero(slots[tracks] >= 0)
             counts = torch.from_numpy(data.tracks.excerpts[tracks[row]]).to(device)[:, None]
             places = torch.from_numpy(slots[tracks[row], variant]).to(device)
-            found.index_add_(0, places, self._points(vectors[row, variant]) / counts)
+            found.index_add_(0, places, self.points(vectors[row, variant]) / counts)
         self.machine.keep(landmarks=data.workers.sum(found), lengths=found.square().sum(1))
 
-    def _points(self, vectors: torch.Tensor) -> torch.Tensor:
+    def points(self, vectors: torch.Tensor) -> torch.Tensor:
         return self.scaler(vectors).clamp_(-_OUTLIER, _OUTLIER).mul_(self.stretch)
 
     def _similarities(self, points: torch.Tensor) -> torch.Tensor:

@@ -22,6 +22,7 @@ METHODS = Registry(
     "genre_ray.methods",
     {
         "texture-net": "genre_ray.classifiers.texture_net:TextureNet",
+        "kernel-ridge": "genre_ray.classifiers.pooled_ridge:PooledRidge",
         "sae-dnn": "genre_ray.classifiers.dnn:SaeDnn",
         "fft-dnn": "genre_ray.classifiers.dnn:FftDnn",
         "dnn-forest": "genre_ray.classifiers.dnn_forest:DnnForest",
@@ -38,6 +39,9 @@ Patience = Annotated[
 BatchSize = Annotated[int, Field(ge=1, description="examples a step, over all workers")]
 Rate = Annotated[float, Field(gt=0, description="learning rate")]
 Decay = Annotated[float, Field(ge=0, description="weight decay of the network")]
+Balance = Annotated[
+    float, Field(ge=0, le=1, description="0 favours common classes, 1 treats all alike")
+]
 DropoutShare = Annotated[float, Field(ge=0, lt=1, description="share of units dropped")]
 
 Label = Annotated[
@@ -137,6 +141,14 @@ class Training(Choice[Method]):
             if getattr(self, name) and not self.tag_choice:
                 raise ValueError(f"{option_name(name)} needs --label tags or --multi-label")
         return self
+
+    def preferring(self, method: str | None) -> "Training":
+        """With that method, unless one was named, or has a given setting that `method` lacks."""
+        given = self.given()
+        if not method or "method" in given:
+            return self
+        is_suited = given.keys() <= {*Training.model_fields, *METHODS[method].model_fields}
+        return self.with_(method=method) if is_suited and given.get("landmarks") != 0 else self
 
     def check_takes_encoder(self) -> None:
         if not self.chosen.takes_encoder:

@@ -11,6 +11,7 @@ from torch import nn
 from genre_ray.classifiers.classifier import Classifier, TrainingSet
 from genre_ray.classifiers.kernel_ridge import KernelRidge
 from genre_ray.classifiers.methods import (
+    Balance,
     BatchSize,
     Decay,
     DropoutShare,
@@ -60,9 +61,7 @@ class TextureNet(NetworkMethod):
         default=True,
         description="ignore level, silence and bandwidth, and train on short clips too",
     )
-    balance: float = Field(
-        default=0.5, ge=0, le=1, description="0 favours common classes, 1 treats all alike"
-    )
+    balance: Balance = 0.5
 
     def build(self, task: Task, layout: Layout, encoder: Encoder | None = None) -> Classifier:
         return _TextureNet(task, layout, self, encoder)

@@ -8,7 +8,7 @@ import numpy as np
 
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.features.layout import Layout
-from genre_ray.features.sketches import generic_levels
+from genre_ray.features.sketches import generic_levels, sketch
 from genre_ray.registry import Registry
 from genre_ray.settings import Settings
 
@@ -29,6 +29,7 @@ class Extractor(Settings):
 
     sample_rate: ClassVar[int] = SAMPLE_RATE
     provides: ClassVar[str | None] = None  # what a method may ask for, as `Method.needs`
+    default_method: ClassVar[str | None] = None  # if the usual one suits it less
     uses_gpu: ClassVar[bool] = False
     cost: ClassVar[float] = 0.0025  # core-seconds for a second of audio, decoding included
 
@@ -57,5 +58,9 @@ class Extractor(Settings):
         """Fetch what `transform` needs, or refuse. Called before any work, and on each worker."""
 
     def levels(self, frames: np.ndarray) -> np.ndarray:
-        """(frames, bands) of log magnitudes, from which copies of a recording are recognised."""
+        """(steps, bands) of log magnitudes, from which copies of a recording are recognised."""
         return generic_levels(frames)
+
+    def sketch(self, frames: np.ndarray) -> np.ndarray:
+        levels = self.levels(frames)
+        return sketch(levels, self.layout.frame_seconds / (len(levels) // len(frames)))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import soxr
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from genre_ray.classifiers.classifier import TrainingSet
 from genre_ray.classifiers.methods import MAX_TAGS, Training, task_for
+from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.corpus.audio import load_audio
 from genre_ray.corpus.tag_choice import TagChoice
 from genre_ray.encoders.saved import SavedEncoder
@@ -32,7 +34,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        features: str = "scattering",
+        features: str | Extraction = "scattering",
         *,
         pooled: bool = False,
         offset: float = 30,
@@ -47,17 +49,20 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Sequence[Any]) -> list[np.ndarray] | np.ndarray:
-        transform = Extraction(features=self.features).chosen.transform
-        frames = (transform(self._waveform(track)) for track in X)
+        given = self.features
+        extractor = (Extraction(features=given) if isinstance(given, str) else given).chosen
+        waveforms = (self._waveform(track, extractor.sample_rate) for track in X)
+        frames = extractor.transform_each(waveforms, "cpu")
         return np.stack([mean_and_deviation(f) for f in frames]) if self.pooled else list(frames)
 
-    def _waveform(self, track: Any) -> np.ndarray:
+    def _waveform(self, track: Any, rate: int) -> np.ndarray:
         if isinstance(track, str | os.PathLike):
-            return load_audio(track, offset=self.offset, duration=self.duration)
+            return load_audio(track, offset=self.offset, duration=self.duration, sample_rate=rate)
         waveform = np.array(track)
         if waveform.ndim != 1 or waveform.dtype.kind != "f":
             raise GenreRayError(f"a waveform is 1-D floats, not {waveform.shape} {waveform.dtype}")
-        return waveform.astype(np.float32)
+        waveform = waveform.astype(np.float32)
+        return waveform if rate == SAMPLE_RATE else soxr.resample(waveform, SAMPLE_RATE, rate)
 
 
 class TrackClassifier(ClassifierMixin, BaseEstimator):

@@ -98,6 +98,8 @@ def gather(
         raise GenreRayError(
             f"{training.method} needs {training.chosen.needs} features, not {extraction.features}"
         )
+    if not start:
+        training = training.preferring(extraction.chosen.default_method)
     check = partial(check_labels, label=training.label, choice=training.tag_choice)
     features, others = features_of(source, extraction, space, check=check), None
     if unlabelled:

@@ -6,7 +6,6 @@ from genre_ray import storage
 from genre_ray.execution.tasks import run_each
 from genre_ray.features.feature_set import FORMAT, FeatureSet
 from genre_ray.features.recordings import Recordings
-from genre_ray.features.sketches import sketch
 from genre_ray.fingerprints import fingerprint
 from genre_ray.stages.workspace import Workspace
 from genre_ray.storage import weights
@@ -32,9 +31,7 @@ def recordings_of(features: FeatureSet, space: Workspace) -> Recordings:
     parts = [np.concatenate(blocks[first : first + _BLOCKS_PER_TASK]) for first in firsts]
 
     def work(part: np.ndarray, _: Workers) -> list[list[np.ndarray]]:
-        return tracks.take(part).mapped(
-            lambda track: [sketch(extractor.levels(each), layout.frame_seconds) for each in track]
-        )
+        return tracks.take(part).mapped(lambda track: [*map(extractor.sketch, track)])
 
     space.check_shared(FORMAT.uri(features.uri))
     seconds = 4 * layout.width * tracks.lengths.sum() / _BYTES_PER_SECOND
