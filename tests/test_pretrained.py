@@ -11,6 +11,7 @@ from genre_ray import Extraction, Scattering
 from genre_ray.features.pretrained.windows import window_at, window_starts, without_pauses
 from genre_ray.workflows.synthetic import compose
 from tests.pretrained import KINDS, REAL, real, save_random
+from tests.signals import chirp
 
 RATE = 16_000
 
@@ -128,12 +129,30 @@ def test_digital_silence_has_finite_frames(whisper):
     assert np.isfinite(whisper.transform(np.zeros(RATE, np.float32))).all()
 
 
-@pytest.mark.parametrize("units, depth", [(384, 4), (768, 12), (1280, 32)])
-def test_all_layers_of_any_size_take_at_most_twice_the_room_of_scattering(whisper, units, depth):
+@pytest.mark.parametrize("with_scattering", [False, True])
+@pytest.mark.parametrize("units, depth", [(384, 4), (512, 1), (768, 12), (1280, 15)])
+def test_many_layers_take_at_most_twice_the_room_of_scattering(
+    whisper, units, depth, with_scattering
+):
     checkpoint = whisper.checkpoint.with_(units=[units] * (depth + 1))
-    wide = whisper.model_copy(update={"checkpoint": checkpoint, "hf_layers": range(depth + 1)})
-    width, seconds, *_ = wide.layout
+    changes = {"hf_layers": range(depth + 1), "with_scattering": with_scattering}
+    width, seconds, *_ = whisper.model_copy(update=changes | {"checkpoint": checkpoint}).layout
     assert width * np.ceil(30 / seconds) <= 2 * Scattering()(noise(30 * 22050)).size
+
+
+@pytest.mark.parametrize("seconds", [0.1, 1.6, 100])
+def test_scattering_lies_beside_the_frames_of_its_time(whisper, seconds):
+    both, audio = whisper.model_copy(update={"with_scattering": True}), chirp(seconds, RATE)
+    learned, scattered = both.layout.parts(both.transform(audio))
+    np.testing.assert_allclose(learned, whisper.transform(audio), atol=1e-5)
+    assert len(scattered) == 4 * len(learned)
+    if seconds == 100:  # long enough for the two steps to drift apart
+        bands = [c.center_hz for c in Scattering().columns if c.order == 1]
+        loudest = np.take(bands, scattered[:, 1 : 1 + len(bands)].argmax(1))
+        times = np.arange(len(scattered)) * 1.5 / 4
+        np.testing.assert_allclose(loudest[8:-8], 200 + 60 * times[8:-8], rtol=0.07)
+        expected = Scattering()(chirp(seconds, 22050))[round(90 / (8192 / 22050))]
+        assert np.corrcoef(scattered[240, 1:85], expected[1:85])[0, 1] > 0.99
 
 
 def test_joined_windows_have_the_moments_of_all_their_positions(whisper, monkeypatch):

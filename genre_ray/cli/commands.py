@@ -51,7 +51,7 @@ COMMANDS = [
         "features --beta 1,3,10 --layers 1000/1000,747 --out sweep",
         "stages.sweep:sweep",
         results.sweep,
-        hidden={"pretraining": _SWEPT, "resources": ["workers"]},
+        hidden={"pretraining": _SWEPT, "extraction": ["hf_layers"], "resources": ["workers"]},
     ),
     Command(
         "finetune",

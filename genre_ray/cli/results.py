@@ -12,6 +12,7 @@ from pydantic import Field
 from genre_ray import storage
 from genre_ray.cli.terminal import Terminal
 from genre_ray.errors import GenreRayError
+from genre_ray.settings import shown
 from genre_ray.wording import MEASURES, headline, listed, measured, percent
 
 Json = Annotated[bool, Field(description="print JSON")]
@@ -75,6 +76,11 @@ def sweep(terminal: Terminal, swept: Any, out: str) -> None:
         list(rows[0]),
         ([f"{v:.4g}" if isinstance(v, float) else v for v in row.values()] for row in rows),
     )
+    if layers := getattr(swept, "best_layers", None):
+        terminal.print(f"Best: --hf-layers {shown(layers)}")
+        config = storage.join(out, "best.toml")
+        terminal.print(f"Next: genre-ray finetune AUDIO --config {config} --out MODEL")
+        return
     terminal.print(
         "Best: " + ", ".join(f"{name} {value}" for name, value in swept.best().point.items())
     )

@@ -63,6 +63,12 @@ def sweep(trials: Sequence[Mapping[str, Any]], baseline: float, measure: str) ->
     return png(figure)
 
 
+def layer_sweep(trials: Sequence[Mapping[str, Any]], measure: str) -> bytes:
+    figure, axes = _canvas("layers of the pretrained encoder", f"{MEASURES[measure]} (%)")
+    axes.plot([t["hf_layers"] for t in trials], [100 * t[measure] for t in trials], "o")
+    return png(figure)
+
+
 def scattering(waveform: np.ndarray) -> bytes:
     """Order 1 by frequency, and order 2 by modulation rate, averaged over frequency."""
     transform = Scattering()

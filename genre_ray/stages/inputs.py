@@ -87,7 +87,7 @@ def gather(
     if start := stored.settings if stored else recipe:
         training = training.on(start)
 
-    ready = [_settings_at(uri) for uri in (source, unlabelled) if uri]
+    ready = [stored_settings(uri) for uri in (source, unlabelled) if uri]
     decided = stored.extraction if stored else next(filter(None, ready), None)
     wanted = {"features": training.chosen.default_features} | extraction.given()
     if decided:
@@ -112,7 +112,7 @@ def _suits(extraction: Extraction, training: Training) -> bool:
     return training.chosen.needs in (None, extraction.chosen.provides)
 
 
-def _settings_at(uri: storage.Uri) -> Extraction | None:
+def stored_settings(uri: storage.Uri) -> Extraction | None:
     root = storage.absolute(uri)
     storage.check_access(root)
     return Extraction.stored(FORMAT.read(root)["settings"]) if FORMAT.is_at(root) else None

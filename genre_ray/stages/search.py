@@ -12,10 +12,11 @@ from genre_ray.settings import CommaSeparated, Settings
 _MAX_GRID = 10_000
 
 
-def _topologies(value: Any) -> Any:
+def sets_of_layers(value: Any) -> Any:
     if isinstance(value, str):
         return value.replace("/", " ").replace(";", " ").replace(", ", ",").split()
-    return [value] if isinstance(value, int) or all(isinstance(v, int) for v in value) else value
+    is_one = isinstance(value, int) or (value and all(isinstance(v, int) for v in value))
+    return [value] if is_one else value
 
 
 class Search(Settings):
@@ -24,7 +25,7 @@ class Search(Settings):
     beta: Annotated[tuple[NonNegativeFloat, ...], CommaSeparated] = Field(
         default=(0.3, 1.0, 3.0, 10.0), min_length=1, description="values of β"
     )
-    layers: Annotated[tuple[Layers, ...], BeforeValidator(_topologies)] = Field(
+    layers: Annotated[tuple[Layers, ...], BeforeValidator(sets_of_layers)] = Field(
         default=((1000,),), min_length=1, description="topologies, such as 1000/1000,747"
     )
     rho: Annotated[tuple[float, ...], CommaSeparated] = Field(default=(), description="values of ρ")

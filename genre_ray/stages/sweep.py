@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import pyarrow as pa
+from pydantic import TypeAdapter
 
 from genre_ray import progress, storage
 from genre_ray.classifiers.methods import (
@@ -21,10 +22,12 @@ from genre_ray.evaluation import plots
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
+from genre_ray.features.pretrained.extractor import PretrainedExtractor
 from genre_ray.features.settings import Extraction
 from genre_ray.stages.arguments import Folder, Overwrite, Source, Unlabelled
 from genre_ray.stages.experiment import Experiment
-from genre_ray.stages.inputs import gather
+from genre_ray.stages.inputs import gather, stored_settings
+from genre_ray.stages.layer_sweep import LayerSets, LayerSweep, plan, try_layers
 from genre_ray.stages.search import Search
 from genre_ray.stages.trials import Sweep, run_trials
 from genre_ray.stages.workspace import Workspace
@@ -45,16 +48,18 @@ def sweep(
     tag_family: TagFamily = (),
     top_tags: TopTags = None,
     min_tag_tracks: MinTagTracks = None,
+    hf_layers: LayerSets = (),
     search: Search = Search(),
     pretraining: Pretraining = Pretraining(),
     extraction: Extraction = Extraction(),
     cataloguing: Cataloguing = Cataloguing(),
     resources: Resources = Resources(),
     overwrite: Overwrite = False,
-) -> Sweep:
+) -> Sweep | LayerSweep:
     """Pre-train on `unlabelled`, or else on `source`, and probe with the labels of `source`.
 
-    Leaves trials.csv, sweep.png, the best trial's encoder/, and best.toml.
+    Leaves trials.csv, sweep.png, the best trial's encoder/, and best.toml. With a pretrained
+    encoder's features and nothing said of pre-training, its layers are swept instead.
     """
     training = Training(
         label=label,
@@ -65,11 +70,19 @@ def sweep(
     )
     base = Pretraining(iterations=_TRIAL_ITERATIONS).with_(**pretraining.given())
     space = Workspace.claim("sweep", source, out, resources, cataloguing, overwrite)
-    config = OutputFile(
-        storage.join(space.root, "best.toml"),
-        f"sweep {label_options(label.lower(), multi_label)}",
-        overwrite,
+    job = f"sweep {label_options(label.lower(), multi_label)}"
+    sets = TypeAdapter(LayerSets).validate_python(
+        hf_layers or extraction.given().get("hf_layers", ())
     )
+    said = (search.given().keys() | pretraining.given().keys()) - {"trial_tracks", "seed"}
+    is_pretrained = isinstance((stored_settings(source) or extraction).chosen, PretrainedExtractor)
+    if (sets or is_pretrained) and not (said or unlabelled):
+        training = training.with_(seed=pretraining.seed)
+        return _of_layers(source, space, job, training, extraction, sets, search.trial_tracks)
+    if sets[1:]:
+        raise GenreRayError("sweep several --hf-layers alone, and then pre-training on the best")
+    extraction = extraction.with_(hf_layers=sets[0]) if sets else extraction
+    config = OutputFile(storage.join(space.root, "best.toml"), job, overwrite)
     inputs = gather(source, space, training, extraction, unlabelled=unlabelled)
     experiment = Experiment.of(inputs, Splitting(seed=pretraining.seed))
     result = run_trials(experiment, [experiment.data.whole()], base, search)
@@ -92,6 +105,33 @@ def sweep(
         f"Probes are scored on 3 folds ({experiment.data.splitting.split});"
         f" the raw features get {measured(result.measure, result.baseline)}"
     )
+    return result
+
+
+def _of_layers(
+    source: storage.Uri,
+    space: Workspace,
+    job: str,
+    training: Training,
+    extraction: Extraction,
+    sets: LayerSets,
+    most_tracks: int,
+) -> LayerSweep:
+    config = OutputFile(
+        storage.join(space.root, "best.toml"), f"{job} --hf-layers", space.overwrite
+    )
+    extraction, candidates = plan(sets, extraction, stored_settings(source))
+    inputs = gather(source, space, training, extraction)
+    experiment = Experiment.of(inputs, Splitting(seed=training.seed))
+    result = try_layers(experiment, candidates, most_tracks)
+    tables.write_table(pa.Table.from_pylist(result.rows()), storage.join(space.root, "trials.csv"))
+    storage.write(
+        storage.join(space.root, "sweep.png"), plots.layer_sweep(result.rows(), result.measure)
+    )
+    best = inputs.features.settings.model_dump(exclude={"checkpoint"}, exclude_defaults=True)
+    labelling = {name: value for name, value in training.labelling().items() if value}
+    config.write(_toml({"": best | {"hf_layers": result.best_layers} | labelling}))
+    progress.say(f"{inputs.training.method} is scored on folds ({experiment.data.splitting.split})")
     return result
 
 

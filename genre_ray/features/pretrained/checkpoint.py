@@ -54,6 +54,8 @@ class Checkpoint(Settings):
                 f" only from {', '.join(families.MODEL_TYPES)}, or models like wav2vec2 that bring"
                 " their own code"
             )
+        if config.get("quantization_config"):  # loading it can download a kernel and run it
+            raise GenreRayError(f"hf:{source} is quantised: give the model that it was made from")
         kind, preprocessor = family or families.WAVEFORM, _preprocessor(source, folder)
         try:
             rate = preprocessor["sampling_rate"]
@@ -73,6 +75,8 @@ class Checkpoint(Settings):
 
     def fetch(self, revision: str, *, is_trusted: bool) -> Path:
         """The folder that holds those very weights."""
+        if self.look_up(self.source, revision)[0].with_(window=self.window) != self:
+            raise GenreRayError(f"hf:{self.source} is not the model that these settings describe")
         if self.has_own_code and not is_trusted:
             raise GenreRayError(
                 f"hf:{self.source} brings its own Python code: read it, and if you trust it, add"
