@@ -3,6 +3,7 @@
 import json
 import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +94,8 @@ def test_tags_timelines_and_embeddings(encoder, music, song, command):
     table["path"] = [Path(music).parent / path for path in table["path"]]
     table["tags"] = table["genre"] + np.where(table["genre"] == "ambient", "; calm", "; loud")
     table.to_csv("tags.csv", index=False)
-    command("finetune", "tags.csv", "--label", "tags", "--features", f"hf:{encoder}", "--out", "m")
+    options = ("--label", "tags", "--features", f"hf:{encoder}", "--no-score")
+    command("finetune", "tags.csv", *options, "--out", "m")
     assert set(genre_ray.predict("m", song)["tags"][0].as_py()) == {"techno", "loud"}
     assert len(genre_ray.predict("m", song, timeline=True)) == 1
     assert len(genre_ray.embed("m", song)["embedding"][0]) == 2 * 32 * 2
@@ -118,11 +120,11 @@ def test_other_weights_are_refused_and_stored_frames_need_none(copy, music, song
     command(*extract)
     assert "(0 read in this run)" in "".join(command(*extract))
     save_random("whisper", copy, seed=1)
-    assert "was made with --hf-revision" in command(*extract, status=2).err
+    assert "was made with --hf-revision" in command(*extract, status=1).err
     command("finetune", "set", "--no-score", "--out", "model")
-    assert "holds other weights" in command("predict", "model", song, status=2).err
+    assert "holds other weights" in command("predict", "model", song, status=1).err
     shutil.rmtree(copy)
-    assert "is not a folder" in command("predict", "model", song, status=2).err
+    assert "is not a folder" in command("predict", "model", song, status=1).err
     command("evaluate", "set", "--folds", 2, "--out", "report")
     save_random("whisper", copy)
     command("predict", "model", song)
@@ -147,7 +149,7 @@ def test_other_weights_are_refused_and_stored_frames_need_none(copy, music, song
 )
 def test_a_bad_model_is_named_once(copy, music, command, spoil, message):
     spoil(copy)
-    printed = command("extract", music, "--features", "hf:encoder", "--out", "set", status=2)
+    printed = command("extract", music, "--features", "hf:encoder", "--out", "set", status=1)
     assert printed.err.count(message) == 1 and "Traceback" not in printed.err
 
 
@@ -164,14 +166,14 @@ def test_a_bad_model_is_named_once(copy, music, command, spoil, message):
     ],
 )
 def test_bad_options_are_refused_before_anything_is_written(copy, music, command, options, message):
-    assert message in command("extract", music, "--out", "o", "--features", *options, status=2).err
+    assert message in command("extract", music, "--out", "o", "--features", *options, status=1).err
     assert not Path("o").exists()
 
 
 def test_without_transformers_the_extra_is_named(encoder, music, tmp_path):
     words = ("extract", music, "--features", f"hf:{encoder}", "--out", tmp_path)
     hidden = "import sys; sys.modules['transformers'] = None"
-    assert "genre-ray[hf]" in processes.genre_ray(*words, before=hidden, status=2).stderr
+    assert "genre-ray[hf]" in processes.genre_ray(*words, before=hidden, status=1).stderr
 
 
 def test_a_pickle_is_read_only_on_trust(copy, music, command):
@@ -179,7 +181,7 @@ def test_a_pickle_is_read_only_on_trust(copy, music, command):
     torch.save(safetensors.torch.load_file(weights), copy / "pytorch_model.bin")
     weights.unlink()
     words = ("extract", music, "--features", "hf:encoder", "--out", "set")
-    assert "--trust-remote-code" in command(*words, status=2).err
+    assert "--trust-remote-code" in command(*words, status=1).err
     command(*words, "--trust-remote-code")
 
 
@@ -187,18 +189,19 @@ def test_a_models_own_code_runs_only_on_a_command_that_trusts_it(music, song, co
     witness = Path("ran").absolute()
     save_with_own_code(Path("own"), witness)
     words = ("finetune", music, "--features", "hf:own", "--no-score", "--out", "model")
-    assert "--trust-remote-code" in command(*words, status=2).err
+    assert "--trust-remote-code" in command(*words, status=1).err
     Path("trust.toml").write_text("trust-remote-code = true")
-    assert "command line" in command(*words, "--config", "trust.toml", status=2).err
+    assert "command line" in command(*words, "--config", "trust.toml", status=1).err
     assert not witness.exists()
     command(*words, "--trust-remote-code")
     command("predict", "model", song, "--trust-remote-code")
     witness.unlink()
 
-    assert "--trust-remote-code" in command("predict", "model", song, status=2).err
-    manifest = Path("model/model.json")
-    manifest.write_text(manifest.read_text().replace('_code": true', '_code": false'))
-    assert "not the model" in command("predict", "model", song, status=2).err
+    assert "--trust-remote-code" in command("predict", "model", song, status=1).err
+    model = genre_ray.load_model("model")
+    forged = json.dumps(model.extraction.model_dump()).replace('_code": true', '_code": false')
+    replace(model, extraction=Extraction(**json.loads(forged))).save("forged")
+    assert "not the model" in command("predict", "forged", song, status=1).err
     assert not witness.exists()
 
 

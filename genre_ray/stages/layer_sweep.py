@@ -1,6 +1,6 @@
 """A sweep of a pretrained encoder's layers. They are extracted once, and tried by their columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any
@@ -15,13 +15,14 @@ from genre_ray.execution.tasks import run_each
 from genre_ray.features.feature_set import FORMAT
 from genre_ray.features.pretrained.extractor import HiddenLayers, PretrainedExtractor
 from genre_ray.features.settings import Extraction
-from genre_ray.stages.search import sets_of_layers
-from genre_ray.training.workers import Workers
 from genre_ray.fingerprints import fingerprint
 from genre_ray.settings import shown
 from genre_ray.stages.experiment import Experiment
 from genre_ray.stages.fitting import Fit, held_out_by
+from genre_ray.stages.search import sets_of_layers
 from genre_ray.training.folds import deal
+from genre_ray.training.tracks import Source
+from genre_ray.training.workers import Workers
 
 _FOLDS = 5
 
@@ -102,8 +103,8 @@ def try_layers(experiment: Experiment, candidates: list[Layers], most_tracks: in
     return LayerSweep(scores, task.measure)
 
 
-def _narrowed(load: Callable[[], np.ndarray], columns: np.ndarray) -> np.ndarray:
-    return load().take(columns, 1)
+def _narrowed(source: Source, columns: np.ndarray) -> np.ndarray:
+    return (source() if callable(source) else source).take(columns, 1)
 
 
 def _run(fit: Fit, worker: Workers) -> None:

@@ -18,6 +18,7 @@ from genre_ray.classifiers.methods import (
 from genre_ray.corpus import tables
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.encoders.objectives import Pretraining
+from genre_ray.errors import GenreRayError
 from genre_ray.evaluation import plots
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.execution import cluster
