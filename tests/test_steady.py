@@ -47,7 +47,7 @@ def test_gain_changes_no_steady_frame(decibels):
     np.testing.assert_allclose(steady(SCATTERING.transform(gain * PIECE)), expected, atol=0.01)
 
 
-@pytest.mark.parametrize("options", [{"log": False}, {"features": "kymatio"}])
+@pytest.mark.parametrize("options", [{"log": False}, {"features": "kymatio", "q": (2, 2), "window": 1024}])
 def test_every_kind_of_scattering_is_steadied(options):
     extractor = Extraction(**options).chosen
     loud, quiet = (extractor.transform(gain * PIECE[: 3 * SAMPLE_RATE]) for gain in (1, 0.05))
@@ -55,7 +55,7 @@ def test_every_kind_of_scattering_is_steadied(options):
     np.testing.assert_allclose(textures(quiet[None]), textures(loud[None]), atol=0.02)
 
 
-@pytest.mark.parametrize("options", [{"q": (1, 1)}, {"q": (16, 1)}, {"q": (2, 1), "window": 1024}])
+@pytest.mark.parametrize("options", [{"q": (2, 2)}, {"q": (16, 2)}, {"q": (2, 2), "window": 1024}])
 @pytest.mark.parametrize("waveform", [PIECE, PIECE[:3000], 0 * PIECE[:30000]])
 def test_textures_are_finite_at_any_resolution(options, waveform):
     extractor = Extraction(**options).chosen
