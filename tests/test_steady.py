@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genre_ray import Extraction
-from genre_ray.classifiers.segments import Textures
+from genre_ray.encoders.segments import Textures
 from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.features.partials import fine_structure, intervals, recurrence
 from genre_ray.features.steadying import Steadier

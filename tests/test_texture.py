@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 
 from genre_ray import Layout
-from genre_ray.classifiers.segments import Segments
+from genre_ray.encoders.segments import Segments
 from genre_ray.features.texture import emphasis, log_covariance, persistence, ripple, texture
 
 LAYOUT = Layout(20, 0.37, range(1, 13))

@@ -21,7 +21,7 @@ from genre_ray.classifiers.methods import (
     Rate,
 )
 from genre_ray.classifiers.networks import Network
-from genre_ray.classifiers.segments import SAMPLED_FRAMES, VARIANTS, Segments, Textures
+from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Segments, Textures
 from genre_ray.classifiers.svm import Svm
 from genre_ray.classifiers.task import Calibration, Scores, Task
 from genre_ray.encoders.encoder import Encoder
