@@ -174,7 +174,7 @@ def test_tracks_that_all_fail_leave_the_shards_one_table(extract, audio, out):
 def as_version_1(out, changes):
     """Rewrite a feature set as 0.2.0 stored it, with `changes` to the records of some ids."""
     rows = pq.read_table(out / "index.parquet").drop_columns(
-        ["decoder_revision", "file_properties", "musicality"]
+        ["decoder_revision", "file_properties", "sound_kinds"]
     )
     changed = [row | changes.get(row["id"], {}) for row in rows.to_pylist()]
     names = ["key", "id", "outcome", "detail", "audio_hash", "starts", "frames", "row", "shard"]

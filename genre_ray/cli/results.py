@@ -12,6 +12,7 @@ from pydantic import Field
 from genre_ray import storage
 from genre_ray.cli.terminal import Terminal
 from genre_ray.errors import GenreRayError
+from genre_ray.inference.predictions import JUDGED
 from genre_ray.settings import shown
 from genre_ray.wording import MEASURES, headline, listed, measured, percent
 
@@ -194,7 +195,7 @@ def _notes(terminal: Terminal, notes: list[str]) -> None:
 
 def _require_any_result(table: Any) -> None:
     """Some bad files in a batch are routine. Nothing but bad files is a failure."""
-    if "ok" not in table["outcome"].to_pylist():
+    if set(JUDGED).isdisjoint(table["outcome"].to_pylist()):
         raise GenreRayError(f"no track could be used; the first is {table['outcome'][0]}")
 
 
@@ -203,8 +204,13 @@ def _answer(row: dict[str, Any], prefix: str = "", otherwise: str = "–") -> st
 
 
 def _likeliest(row: dict[str, Any]) -> str:
-    if row["outcome"] != "ok":
-        return ": ".join(filter(None, [row["outcome"], row["detail"]]))
+    cause = ": ".join(filter(None, [row["outcome"], row["detail"]]))
+    if row["outcome"] not in JUDGED:
+        return cause
+    return _scores_of(row) if row["outcome"] == "ok" else f"{cause} ({_scores_of(row)})"
+
+
+def _scores_of(row: dict[str, Any]) -> str:
     if "tags" in row:
         shares = Counter({key[2:]: row[key] for key in row if key.startswith("p_")})
         return ", ".join(f"{name} {share:.0%}" for name, share in shares.most_common(3))

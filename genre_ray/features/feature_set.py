@@ -43,13 +43,13 @@ RECORD_SCHEMA = pa.schema(
         ("frames", pa.int64()),
         ("file_tags", pa.struct([(name, pa.string()) for name in ("artist", "album", "title")])),
         ("file_properties", _PROPERTIES),
-        ("musicality", pa.float64()),
+        ("sound_kinds", pa.list_(pa.float64())),
         ("source_size", pa.int64()),
         ("source_version", pa.string()),
         ("decoder_revision", pa.int64()),
     ]
 )
-ABSENT_FROM_VERSION_1: Row = {"decoder_revision": 1, "file_properties": None, "musicality": None}
+ABSENT_FROM_VERSION_1: Row = {"decoder_revision": 1, "file_properties": None, "sound_kinds": None}
 
 
 @dataclass(frozen=True)

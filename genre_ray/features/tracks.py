@@ -59,7 +59,7 @@ class TrackRecord:
     frames: int = 0
     file_tags: dict[str, str] = field(default_factory=dict)  # the file's metadata
     file_properties: dict[str, Any] | None = None
-    musicality: float | None = None  # only where the frames cannot tell it
+    sound_kinds: list[float] | None = None  # only where the frames cannot tell them
     decoder_revision: int = REVISION
     request: Request | None = None
 

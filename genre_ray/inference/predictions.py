@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+NOT_MUSIC = "not_music"
+JUDGED = ("ok", NOT_MUSIC)  # the outcomes that come with probabilities
+
 
 class Prediction(NamedTuple):
     id: str
@@ -9,6 +12,7 @@ class Prediction(NamedTuple):
     probabilities: dict[str, float]  # from the likeliest class down
     outcome: str = "ok"
     detail: str | None = None
+    musicality: float | None = None  # the probability that it is music, if that was asked
 
 
 class Moment(NamedTuple):

@@ -28,6 +28,9 @@ def segments_of(
             prediction = (
                 mean if is_labelled else prediction._replace(probabilities=mean.probabilities)
             )
+            if None not in (both := [first.prediction.musicality, second.prediction.musicality]):
+                musicality = np.average(np.array(both), 0, weights)
+                prediction = prediction._replace(musicality=float(musicality))
         return Moment(first.start, second.end, prediction)
 
     def shares(moment: Moment) -> np.ndarray:

@@ -14,6 +14,7 @@ class Judging(Settings):
         default=None, ge=1, le=1000, description="judge this many excerpts, spread over the track"
     )
     whole: bool = Field(default=False, description="judge the whole track")
+    assume_music: bool = Field(default=False, description="label speech, noise and tones too")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

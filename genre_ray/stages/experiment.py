@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from genre_ray import storage
+from genre_ray import progress, storage
 from genre_ray.classifiers.classifier import Classifier, TrainingSet
 from genre_ray.classifiers.methods import NetworkMethod
 from genre_ray.classifiers.task import HeldOut
@@ -24,6 +24,7 @@ from genre_ray.execution.train import on_workers
 from genre_ray.features.feature_set import FORMAT
 from genre_ray.fingerprints import fingerprint
 from genre_ray.inference.model import Model
+from genre_ray.inference.screening import own_sounds
 from genre_ray.stages.fitting import Fit, Start, held_out_by
 from genre_ray.stages.inputs import Inputs
 from genre_ray.stages.pretrain import encoders_for
@@ -31,7 +32,7 @@ from genre_ray.stages.recordings import recordings_of
 from genre_ray.training.checkpoints import Entry
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
-from genre_ray.wording import measured
+from genre_ray.wording import measured, some
 
 _RECORDED_SCORES = (
     *("headline", "split_description", "tracks", "notes"),
@@ -148,10 +149,25 @@ class Experiment:
                 "tracks": dict(zip(task.classes, counts, strict=True)),
                 "pretraining_tracks": len(start.heard) if isinstance(start, SavedEncoder) else 0,
             },
+            "own_sounds": self._own_sounds(final.fold.rest),
             "score": None,
             "history": history,
         }
         return Model(classifier, features.settings, record)
+
+    def _own_sounds(self, trained: np.ndarray) -> dict[str, list[str]] | None:
+        data, task = self.training_set.take(trained), self.data.task
+        stored = self.inputs.features.tracks["sound_kinds"].take(self._rows[trained]).to_pylist()
+        members = dict(zip(task.classes, task.membership(data.targets).T, strict=True))
+        found = own_sounds(data.tracks, stored, members)
+        if found is None:
+            progress.say(
+                "This model will label speech and noise too, since an earlier release stored its"
+                " features. To prevent that, extract them into a new folder."
+            )
+        elif found:
+            progress.say(f"These classes will also take sound that is not music: {some(found)}")
+        return found
 
     def summarise(self, held_out: HeldOut, start: Start) -> dict[str, Any]:
         """The content of metrics.json."""

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Annotated, Literal
 
@@ -20,8 +20,10 @@ from genre_ray.execution.data import map_tracks
 from genre_ray.execution.settings import Resources
 from genre_ray.features import feature_set
 from genre_ray.features.feature_set import FeatureSet
+from genre_ray.features.musicality import with_sound_kinds
 from genre_ray.features.settings import Extraction
 from genre_ray.features.shards import write_shard
+from genre_ray.features.tracks import Track
 from genre_ray.features.update import Update, report_warnings
 from genre_ray.fingerprints import fingerprint
 from genre_ray.stages.arguments import AUDIO, Folder, Overwrite
@@ -106,7 +108,7 @@ def features_of(
 def _carry_out(update: Update, resources: Resources) -> FeatureSet:
     plan, settings, source = update.plan, update.settings, os.fspath(update.source)
     for records in map_tracks(
-        partial(write_shard, plan.root),
+        partial(_store, plan.root, settings),
         plan.batches(),
         settings,
         resources,
@@ -122,6 +124,10 @@ def _carry_out(update: Update, resources: Resources) -> FeatureSet:
     if not len(found.tracks):
         raise GenreRayError(f"no track of {source} could be used")
     return found
+
+
+def _store(root: str, settings: Extraction, tracks: Iterable[Track]) -> list[Row]:
+    return write_shard(root, with_sound_kinds(tracks, settings.chosen))
 
 
 def report_failures(failures: list[Row]) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import pyarrow as pa
 from pydantic import Field
 
-from genre_ray import storage
+from genre_ray import progress, storage
 from genre_ray.corpus.catalog import Row
 from genre_ray.corpus.decoder import start_decoder
 from genre_ray.corpus.settings import Cataloguing
@@ -16,7 +16,7 @@ from genre_ray.errors import GenreRayError
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.inference.judging import Judge
-from genre_ray.inference.predictions import Prediction, Timeline
+from genre_ray.inference.predictions import NOT_MUSIC, Prediction, Timeline
 from genre_ray.inference.settings import Judging
 from genre_ray.stages.arguments import Overwrite, table_at
 from genre_ray.stages.vectors import Reader, Sources, as_list, catalog_of, tabulate
@@ -54,15 +54,19 @@ def predict(
     judge = Judge(loaded, judging.for_timeline() if is_timeline else judging)
     job = f"predict {loaded.record['training']['label'].lower()}" + " --timeline" * is_timeline
     target = table_at(out, job, overwrite, as_list(sources)) if out else None
-    ranked = partial(_ranked, loaded.classes, min(top, len(loaded.classes)), threshold)
+    scores = partial(_ranked, loaded.classes, min(top, len(loaded.classes)), threshold)
     if not loaded.classifier.task.is_exclusive:
-        ranked = partial(_tagged, {name: f"p_{name}" for name in loaded.classes}, threshold)
+        scores = partial(_tagged, {name: f"p_{name}" for name in loaded.classes}, threshold)
     catalog = catalog_of(sources, cataloguing)
     draw = _drawer(plot, job, overwrite, len(catalog)) if plot else None
 
+    def to_row(found: Prediction) -> Row:
+        screened = {"musicality": found.musicality} if judge.screen else {}
+        return scores(found) | screened | {"outcome": found.outcome, "detail": found.detail}
+
     def of_tracks(tracks: list[Row]) -> pa.Table:
         return pa.Table.from_pylist(
-            [_named(track) | ranked(judge.prediction(track, track["rows"])) for track in tracks]
+            [_named(track) | to_row(judge.prediction(track, track["rows"])) for track in tracks]
         )
 
     def of_timelines(tracks: list[Row]) -> pa.Table:
@@ -71,14 +75,17 @@ def predict(
             draw(drawn := list(timelines), loaded.classes)
             timelines = (each for each in drawn)
         parts = (
-            pa.Table.from_pylist([_named(track) | row for row in _moments(each, ranked, segments)])
+            pa.Table.from_pylist(_moments(track, each, to_row, segments))
             for track, each in zip(tracks, timelines, strict=True)
         )
         return pa.concat_tables(parts, promote_options="default").combine_chunks()
 
-    key = [job, loaded.record["weights"], judge.settings.identity()]
+    key = [job, judge.identity()]
     reader = Reader(judge.timeline_rows if is_timeline else judge.track_rows, judge.extraction, key)
-    return tabulate(reader, of_timelines if is_timeline else of_tracks, catalog, target, resources)
+    table = tabulate(reader, of_timelines if is_timeline else of_tracks, catalog, target, resources)
+    if target and not is_timeline and (count := table["outcome"].to_pylist().count(NOT_MUSIC)):
+        progress.say(f"  {count:,} {NOT_MUSIC}, with no label; --assume-music gives them one")
+    return table
 
 
 def _named(track: Row) -> Row:
@@ -86,7 +93,7 @@ def _named(track: Row) -> Row:
 
 
 def _moments(
-    timeline: Timeline, to_row: Callable[[Prediction], Row], by_segment: bool
+    track: Row, timeline: Timeline, to_row: Callable[[Prediction], Row], by_segment: bool
 ) -> list[Row]:
     """One row a step or a segment. A track that could not be used has one row, with the cause."""
 
@@ -96,11 +103,11 @@ def _moments(
 
     def row(start: float | None, end: float | None, found: Prediction, number: int | None) -> Row:
         segment = timeline.segments[number - 1].prediction if number else found
-        own = {"start": start, "end": end} | to_row(found._replace(detail=found.detail or detail))
+        found = found._replace(detail=found.detail or track["detail"])
+        own = _named(track) | {"start": start, "end": end} | to_row(found)
         return own | {"segment": number} | answer("segment", segment) | overall
 
     overall = answer("overall", timeline.overall)
-    detail = timeline.overall.detail
     starts = [segment.start for segment in timeline.segments]
     moments = timeline.segments if by_segment else timeline
     rows = [row(*moment, bisect_right(starts, moment.start)) for moment in moments]
@@ -130,18 +137,17 @@ def _drawer(
 def _ranked(classes: list[str], top: int, threshold: float, prediction: Prediction) -> Row:
     best: Sequence[tuple[str | None, float | None]] = [*prediction.probabilities.items()][:top]
     row: Row = {"label": prediction.label}
-    if best and max(prediction.probabilities.values()) < threshold:
+    if prediction.outcome == "ok" and max(prediction.probabilities.values()) < threshold:
         row["label"] = "unsure"
         while row["label"] in map(str.casefold, classes):
             row["label"] = f"({row['label']})"
     for rank, (name, share) in enumerate(best or [(None, None)] * top, start=1):
         row |= {f"label_{rank}": name, f"probability_{rank}": share}
-    return row | {"outcome": prediction.outcome, "detail": prediction.detail}
+    return row
 
 
 def _tagged(columns: dict[str, str], threshold: float, prediction: Prediction) -> Row:
     shares, tags = prediction.probabilities, prediction.label
-    if threshold and shares:
+    if threshold and prediction.outcome == "ok":
         tags = [name for name, share in shares.items() if share > threshold]
-    row = {"tags": tags} | {column: shares.get(name) for name, column in columns.items()}
-    return row | {"outcome": prediction.outcome, "detail": prediction.detail}
+    return {"tags": tags} | {column: shares.get(name) for name, column in columns.items()}

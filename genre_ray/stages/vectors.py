@@ -28,6 +28,7 @@ from genre_ray.features.shards import write_shard
 from genre_ray.features.tracks import Track
 from genre_ray.features.update import is_large_part
 from genre_ray.fingerprints import fingerprint
+from genre_ray.inference.predictions import JUDGED
 from genre_ray.stages.arguments import AUDIO
 from genre_ray.stages.extract import report_failures
 from genre_ray.storage.outputs import OutputFile
@@ -102,7 +103,7 @@ def _check_losses(target: OutputFile | None, rows: list[Row]) -> None:
     if not target or target.overwrite or not storage.is_file(target.uri):
         return
     earlier = tables.read_back(target.uri, ["id", "location", "outcome"])
-    good = [*{row["id"]: row for row in earlier if row["outcome"] == "ok"}.values()]
+    good = [*{row["id"]: row for row in earlier if row["outcome"] in JUDGED}.values()]
     listed, usable = (
         {row[name] for row in part for name in ("id", "location")}
         for part in (rows, [row for row in rows if row["outcome"] in ("ok", None)])
