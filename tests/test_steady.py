@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genre_ray import Extraction
-from genre_ray.encoders.segments import Textures
 from genre_ray.corpus import SAMPLE_RATE
+from genre_ray.encoders.segments import Textures
 from genre_ray.features.partials import fine_structure, intervals, recurrence
 from genre_ray.features.steadying import Steadier
 from genre_ray.workflows.synthetic import STYLES, compose
@@ -47,7 +47,9 @@ def test_gain_changes_no_steady_frame(decibels):
     np.testing.assert_allclose(steady(SCATTERING.transform(gain * PIECE)), expected, atol=0.01)
 
 
-@pytest.mark.parametrize("options", [{"log": False}, {"features": "kymatio", "q": (2, 2), "window": 1024}])
+@pytest.mark.parametrize(
+    "options", [{"log": False}, {"features": "kymatio", "q": (2, 2), "window": 1024}]
+)
 def test_every_kind_of_scattering_is_steadied(options):
     extractor = Extraction(**options).chosen
     loud, quiet = (extractor.transform(gain * PIECE[: 3 * SAMPLE_RATE]) for gain in (1, 0.05))

@@ -11,7 +11,7 @@ from genre_ray.classifiers.task import Scores, Task
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.features.layout import Layout
 from genre_ray.training.descent import decay_groups
-from genre_ray.training.examples import Examples, Neighbours
+from genre_ray.training.examples import Examples
 from genre_ray.training.layers import Dense, Dropout, Scaler, keep_all
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class FrameNetwork(Network):
         self, task: Task, layout: Layout, settings: "Dnn", encoder: Encoder | None = None
     ) -> None:
         super().__init__(task, layout, settings, encoder)
-        self.view = Neighbours(self.encoder.context)
+        self.view = self.encoder.view
         self.output = Dense(self.encoder.units, len(task.classes), self.generator)
 
     @property

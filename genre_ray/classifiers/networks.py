@@ -52,7 +52,7 @@ class Network(Classifier):
         validation, held_targets = self._examples(data, is_held)
         self.output.bias.add_(self.task.first_logits(data.targets[~is_held]))
         optimizer = self.to(device).prepare(training)
-        parameters = list(self.requires_grad_().parameters())
+        parameters = [p.requires_grad_() for own in optimizer.param_groups for p in own["params"]]
         is_small = sum(map(torch.numel, parameters)) < _BFLOAT16_FROM_WEIGHTS
         precision = "float32" if settings.precision == "auto" and is_small else settings.precision
         is_low = workers.dtype(precision) == torch.bfloat16

@@ -11,9 +11,9 @@ from pydantic import Field
 from genre_ray.classifiers.classifier import Classifier, TrainingSet
 from genre_ray.classifiers.kernel_ridge import KernelRidge
 from genre_ray.classifiers.methods import Balance, Method
-from genre_ray.encoders.segments import VARIANTS, Textures, Variant
 from genre_ray.classifiers.task import Scores, Task
 from genre_ray.encoders.encoder import Encoder
+from genre_ray.encoders.segments import VARIANTS, Textures, Variant
 from genre_ray.features.layout import Layout
 from genre_ray.features.texture import emphasis
 from genre_ray.training.examples import Examples

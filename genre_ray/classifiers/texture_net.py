@@ -1,5 +1,6 @@
 """`texture-net`, the default: a network that pools over time, and a kernel machine on texture."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import ClassVar
 
@@ -21,21 +22,20 @@ from genre_ray.classifiers.methods import (
     Rate,
 )
 from genre_ray.classifiers.networks import Network
-from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Segments, Textures
 from genre_ray.classifiers.svm import Svm
 from genre_ray.classifiers.task import Calibration, Scores, Task
+from genre_ray.encoders.convolutional import CodedTextures, ConvolutionalEncoder
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.encoders.objectives import Layers
+from genre_ray.encoders.segment_encoder import PooledFrames, SegmentEncoder
+from genre_ray.encoders.segments import VARIANTS, Segments, Textures
 from genre_ray.features.layout import Layout
-from genre_ray.features.texture import emphasis
 from genre_ray.training.descent import decay_groups
 from genre_ray.training.examples import Examples
 from genre_ray.training.layers import Dense, Dropout, Scaler, keep_all
 from genre_ray.training.remembering import Remembered
 
-_TEXTURE_UNITS = 256
 _USUAL_SHARE, _SHARE_DEVIATION = 0.85, 0.1  # a prior, since a few validation tracks say little
-_OUTLIER = 6.0  # standard deviations; digital silence lies far beyond
 
 
 class TextureNet(NetworkMethod):
@@ -69,6 +69,7 @@ class TextureNet(NetworkMethod):
 
 class _TextureNet(Network):
     settings: TextureNet
+    encoder: SegmentEncoder
 
     def __init__(
         self, task: Task, layout: Layout, settings: TextureNet, encoder: Encoder | None
@@ -76,39 +77,31 @@ class _TextureNet(Network):
         super().__init__(task, layout, settings, encoder)
         seen = layout if settings.steady else layout._replace(paths=None)
         self._variants = VARIANTS if settings.steady else ()
-        self._segments, self._textures = Segments(seen, (), self.encoder.context), Textures(seen)
-        self.view = Remembered(replace(self._segments, variants=self._variants))
-        self._emphasis = torch.from_numpy(emphasis(self._textures.steadier.layout))
-        entries = len(self._emphasis)
-        self.scaler, self.texture = Scaler(entries), Dense(entries, _TEXTURE_UNITS, self.generator)
-        pooled = 2 * self.encoder.units + _TEXTURE_UNITS
-        self.output = Dense(pooled, len(task.classes), self.generator)
+        self._textures = Textures(seen)
+        if isinstance(self.encoder, ConvolutionalEncoder):
+            self.frozen = deepcopy(self.encoder)  # for the kernel, while the network's is tuned
+            self._textures = CodedTextures.of(self.frozen)
+        else:
+            segments = Segments(seen, context=self.encoder.context)
+            self.encoder = PooledFrames(self.encoder, segments, self.generator)
+        self.view = Remembered(replace(self.encoder.view, variants=self._variants))
+        self._emphasis = torch.from_numpy(self._textures.emphasis)
+        self.output = Dense(self.encoder.units, len(task.classes), self.generator)
         self.calibration = Calibration()
         is_exact, share = not settings.landmarks, settings.svm_share
         self.share = nn.Buffer(
             torch.tensor(_USUAL_SHARE if share is None else share), persistent=share is None
         )
-        self.svm = Svm(entries) if self.share and is_exact else None
+        self.svm = Svm(len(self._emphasis)) if self.share and is_exact else None
         self.ridge = KernelRidge(self._emphasis) if self.share and not is_exact else None
 
     def forward(self, examples: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
-        return self.output(dropout(self._pooled(examples, dropout)))
+        return self.output(dropout(self.encoder(examples, dropout)))
 
     def prepare(self, training: Examples) -> torch.optim.Optimizer:
-        device = training.workers.device
-        whole = Scaler(training.width).to(device).fit(training.chunks(), training.workers)
-        of_frames = Scaler(len(self.encoder.scaler.mean)).to(device)
-        for name, statistic in whole.named_buffers():
-            frames, textures = self._parts(statistic[None])
-            of_frames.get_buffer(name).copy_(frames[0].mean(0))  # they share their layers
-            self.scaler.get_buffer(name).copy_(textures[0])
-        if (
-            self._segments.layout.paths
-        ):  # steady frames are like the encoder's only once standardised
-            self.encoder.scaler = of_frames
-        else:
-            self.encoder.rescale(of_frames)
-        groups = decay_groups(self, self.settings.decay)
+        scaler = Scaler(training.width).to(training.workers.device)
+        self.encoder.rescale(scaler.fit(training.chunks(), training.workers))
+        groups = decay_groups(nn.ModuleList([self.encoder, self.output]), self.settings.decay)
         return torch.optim.AdamW(groups, self.settings.rate, fused=True)
 
     def fit(self, data: TrainingSet) -> None:
@@ -116,7 +109,7 @@ class _TextureNet(Network):
         weights = self.task.class_weights(data.targets, settings.balance)
         self.supervise(data, weights)
         if self.ridge:
-            view = Remembered(replace(self._textures, variants=self._variants))
+            view = Remembered(self._textures.for_training(self._variants))
             scored, logits = self.ridge.fit(
                 Examples(data.tracks, view, data.workers),
                 data,
@@ -152,7 +145,7 @@ class _TextureNet(Network):
         return Scores(self.task.probabilities(logits)[0].numpy())
 
     def embed(self, track: np.ndarray) -> np.ndarray:
-        return self._pooled(torch.from_numpy(self._segments(track))).mean(0).numpy()
+        return self.encoder.embed(track)
 
     def _likely_share(
         self, network: torch.Tensor, kernel: torch.Tensor, targets: np.ndarray
@@ -167,16 +160,4 @@ class _TextureNet(Network):
 
     def _network_scores(self, track: np.ndarray) -> torch.Tensor:
         """(1, classes): the mean of the segments' logits."""
-        return self(torch.from_numpy(self._segments(track))).mean(0, keepdim=True)
-
-    def _parts(self, examples: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        entries = len(self.scaler.mean)
-        return examples[:, :-entries].unflatten(1, (SAMPLED_FRAMES, -1)), examples[:, -entries:]
-
-    def _pooled(self, examples: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
-        frames, textures = self._parts(examples)
-        codes = self.encoder.codes(self.encoder.scaler(frames).clamp_(-_OUTLIER, _OUTLIER))
-        mean = codes.mean(1)
-        spread = (codes - mean[:, None]).abs().mean(1)
-        textures = self.texture(dropout(self.scaler(textures).clamp_(-_OUTLIER, _OUTLIER))).relu()
-        return torch.cat([mean, spread, textures], 1)
+        return self(torch.from_numpy(self.encoder.view(track))).mean(0, keepdim=True)

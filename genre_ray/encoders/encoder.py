@@ -10,7 +10,7 @@ from torch import nn
 
 from genre_ray.storage.weights import Tensors
 from genre_ray.training.checkpoints import Entry
-from genre_ray.training.examples import Neighbours
+from genre_ray.training.examples import Neighbours, View
 from genre_ray.training.layers import Dropout, Scaler, keep_all
 from genre_ray.training.tracks import as_excerpts
 
@@ -21,6 +21,7 @@ class Encoder(nn.Module, ABC):
     def __init__(self, frame_width: int, context: int, units: int) -> None:
         super().__init__()
         self.context, self.units = context, units
+        self.view: View = Neighbours(context)  # makes its input
         self.scaler = Scaler(context * frame_width)
         self.histories: list[list[Entry]] = []  # of its training, one a stage
 
@@ -33,7 +34,17 @@ class Encoder(nn.Module, ABC):
 
     def embed(self, track: np.ndarray) -> np.ndarray:
         """(units,): the mean of a track's codes."""
-        return self(torch.tensor(Neighbours(self.context)(as_excerpts(track)))).mean(0).numpy()
+        return self(torch.tensor(self.view(as_excerpts(track)))).mean(0).numpy()
+
+    def sample(self, track: np.ndarray, count: int) -> np.ndarray:
+        """Rows of `view` for a probe, spread over the track: at most `count`, and always as many."""
+        places = (np.arange(count) + 0.5) / count * len(track) * track.shape[1]
+        excerpt, frame = np.divmod(places.astype(int), track.shape[1])
+        return Neighbours(self.context).at(track, frame)[excerpt, np.arange(count)]
+
+    def raw(self, rows: torch.Tensor) -> torch.Tensor:
+        """The part of its input that its codes must beat, to be worth having."""
+        return rows.unflatten(-1, (self.context, -1))[..., self.context // 2, :]
 
     def restored(self, tensors: Tensors, histories: list[list[Entry]]) -> Self:
         self.load_state_dict(tensors)

@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.features.layout import Layout
@@ -17,7 +17,12 @@ if TYPE_CHECKING:
     from genre_ray.encoders.cache import EncoderCache
 
 OBJECTIVES = Registry(
-    "genre_ray.objectives", {"autoencoder": "genre_ray.encoders.stacking:Autoencoders"}
+    "genre_ray.objectives",
+    {
+        "autoencoder": "genre_ray.encoders.stacking:Autoencoders",
+        "contrastive": "genre_ray.encoders.contrastive:Contrastive",
+        "distil": "genre_ray.encoders.distil:Distil",
+    },
 )
 
 Watcher = Callable[[int, Encoder], None]
@@ -49,6 +54,9 @@ Context = Annotated[
 class Objective(Settings):
     """Its fields are its settings."""
 
+    needs: ClassVar[str | None] = None  # what its features must provide; None takes any
+    usual_axes: ClassVar[dict[str, tuple[Any, ...]]] = {}  # what a sweep tries unless it is told
+
     layers: Layers
     context: Context
     precision: Precision = "auto"
@@ -72,6 +80,10 @@ class Objective(Settings):
     ) -> Encoder:
         """Called on every worker, by `EncoderCache.trained`."""
 
+    def sized_for(self, hours: float) -> dict[str, Any]:
+        """The settings that suit so much audio, unless others are given."""
+        return {}
+
     def stages(self) -> list["Objective"]:
         """Those whose encoders this one is built on, from the bottom up, and then itself."""
         return [self]
@@ -88,3 +100,12 @@ class Pretraining(Choice[Objective]):
 
         def __init__(self, **settings: Any) -> None: ...
         def __getattr__(self, name: str) -> Any: ...
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"objective": "distil"} | given if given.get("teacher") else given
+
+    def sized_for(self, tracks: TrackFrames) -> Self:
+        hours = tracks.lengths.sum() * tracks.layout.frame_seconds / 3600
+        return type(self)(**self.chosen.sized_for(hours) | self.given())

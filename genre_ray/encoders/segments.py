@@ -1,9 +1,9 @@
-"""What the default method sees of a track: segments of each excerpt, and poorer variants of it."""
+"""A track as segments of each excerpt, and as poorer variants of it."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from genre_ray.training.examples import Neighbours
 
 SAMPLED_FRAMES = 8
 _SEGMENT_FRAMES = 40  # 15 s of scattering
-_SEGMENT_HOP = 10
 _SEGMENTS_AT_ONCE = 8  # bounds the memory that a long track takes
 
 
@@ -44,15 +43,25 @@ class Textures:
     def steadier(self) -> Steadier:
         return steadier_of(self.layout)
 
+    @cached_property
+    def emphasis(self) -> np.ndarray:
+        return emphasis(self.steadier.layout)
+
     def __call__(self, track: np.ndarray) -> np.ndarray:
-        versions = ([self.steadier(excerpt), *self.varied(excerpt)] for excerpt in track)
+        versions = ([self.steady(excerpt), *self.varied(excerpt)] for excerpt in track)
         return np.stack([np.concatenate([*map(self.texture, own)]) for own in versions])
 
     def count(self, frames: np.ndarray) -> np.ndarray:
         return np.ones_like(frames)
 
     def width(self, layout: Layout) -> int:
-        return (1 + len(self.variants)) * len(emphasis(self.steadier.layout))
+        return (1 + len(self.variants)) * len(self.emphasis)
+
+    def for_training(self, variants: tuple[Variant, ...]) -> Self:
+        return replace(self, variants=variants)
+
+    def steady(self, frames: np.ndarray, highest_hz: float = HIGHEST_HZ) -> np.ndarray:
+        return self.steadier(frames, highest_hz=highest_hz)
 
     def texture(self, steady: np.ndarray) -> np.ndarray:
         return texture(steady, self.steadier.layout)
@@ -64,7 +73,7 @@ class Textures:
             seconds, hertz = (own[random.integers(len(own))] for own in variant)
             length = 1 + int(seconds / self.layout.frame_seconds)
             crop = excerpt[random.integers(max(1, len(excerpt) - length + 1)) :][:length]
-            found.append(self.steadier(crop, highest_hz=hertz))
+            found.append(self.steady(crop, hertz))
         return found
 
 
@@ -73,29 +82,59 @@ class Segments(Textures):
     """One row a segment or a variant: a few of its frames side by side, then its texture."""
 
     context: int = 1
+    hop: int = 10  # frames from one segment to the next
 
     def __call__(self, track: np.ndarray) -> np.ndarray:
         count, rows = int(self.count(np.array(track.shape[1]))) - len(self.variants), []
         for excerpt in track:
-            rows.append(self._rows(self.steadier(excerpt), count, _SEGMENT_FRAMES))
-            rows += [self._rows(frames, 1, len(frames)) for frames in self.varied(excerpt)]
+            steady = self.steady(excerpt)
+            length = min(len(steady), _SEGMENT_FRAMES)
+            starts = np.linspace(0, len(steady) - length, count).astype(int)
+            rows.append(self.rows(steady, starts[:, None] + np.arange(length)))
+            rows += [self.rows(own, np.arange(len(own))[None]) for own in self.varied(excerpt)]
         return np.concatenate(rows)
 
     def count(self, frames: np.ndarray) -> np.ndarray:
-        return 1 + np.maximum(frames - _SEGMENT_FRAMES, 0) // _SEGMENT_HOP + len(self.variants)
+        return 1 + np.maximum(frames - _SEGMENT_FRAMES, 0) // self.hop + len(self.variants)
 
     def width(self, layout: Layout) -> int:
-        return SAMPLED_FRAMES * self.context * layout.width + len(emphasis(self.steadier.layout))
+        return SAMPLED_FRAMES * self.context * layout.width + len(self.emphasis)
 
-    def _rows(self, frames: np.ndarray, count: int, longest: int) -> np.ndarray:
-        length = min(len(frames), longest)
-        starts = np.linspace(0, len(frames) - length, count).astype(int)[:, None]
-        phases = (np.arange(count)[:, None] % 5 + 0.5) / 5  # overlapping segments sample others
-        centers = starts + (np.arange(SAMPLED_FRAMES) + phases) * length / SAMPLED_FRAMES
-        sampled = Neighbours(self.context).at(frames[None], centers.astype(int).ravel())
-        # An encoder takes every column. Those that steadying drops are 0.
-        wide = np.zeros((count, SAMPLED_FRAMES * self.context, self.layout.width), np.float32)
-        wide[..., self.steadier.kept] = sampled.reshape(*wide.shape[:2], -1)
-        batches = np.array_split(starts + np.arange(length), -(-count // _SEGMENTS_AT_ONCE))
-        textures = np.concatenate([self.texture(frames[rows]) for rows in batches])
-        return np.hstack([wide.reshape(count, -1), textures])
+    def rows(self, frames: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """`spans` are (segments, length) positions among the steady `frames`."""
+        batches = np.array_split(spans, -(-len(spans) // _SEGMENTS_AT_ONCE))
+        textures = np.concatenate([self.texture(frames[batch]) for batch in batches])
+        return np.hstack(
+            [self._frames(frames, self.sampled(spans)).reshape(len(spans), -1), textures]
+        )
+
+    def sampled(self, spans: np.ndarray) -> np.ndarray:
+        """(segments, `SAMPLED_FRAMES`) positions, spread evenly. Neighbours take other frames."""
+        phases = (np.arange(len(spans))[:, None] % 5 + 0.5) / 5
+        offsets = (np.arange(SAMPLED_FRAMES) + phases) * spans.shape[1] / SAMPLED_FRAMES
+        return (spans[:, :1] + offsets).astype(int)
+
+    def _frames(self, frames: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """An encoder of single frames takes every column. Those that steadying drops are 0."""
+        sampled = Neighbours(self.context).at(frames[None], positions.ravel())
+        wide = np.zeros((positions.size * self.context, self.layout.width), np.float32)
+        wide[:, self.steadier.kept] = sampled.reshape(len(wide), -1)
+        return wide
+
+
+@dataclass(frozen=True)
+class Passages(Segments):
+    """The frames of a row follow each other, and have the steady columns alone."""
+
+    def width(self, layout: Layout) -> int:
+        return SAMPLED_FRAMES * self.steadier.layout.width + len(self.emphasis)
+
+    def sampled(self, spans: np.ndarray) -> np.ndarray:
+        """From the start of the first segment to the end of the last."""
+        count, length = spans.shape
+        shares = np.linspace(0, 1, count) if count > 1 else np.array([0.5])
+        offsets = (shares * max(0, length - SAMPLED_FRAMES)).astype(int)[:, None]
+        return spans[:, :1] + np.minimum(offsets + np.arange(SAMPLED_FRAMES), length - 1)
+
+    def _frames(self, frames: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        return frames[positions]

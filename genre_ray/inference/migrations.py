@@ -5,7 +5,6 @@ from typing import Any
 
 from genre_ray.storage.weights import Tensors
 
-_SAMPLED_FRAMES = 8
 _RENAMED = [
     (r"hidden(\d+)\.weight$", r"encoder.layer\1.encoder"),
     (r"hidden(\d+)\.bias$", r"encoder.layer\1.encoder_bias"),
@@ -37,7 +36,12 @@ def from_version_1(record: dict[str, Any], stored: Tensors, width: int) -> Tenso
             record["pretraining"].update(layers=training["layers"], context=training["context"])
     if training["method"] == "texture-net":
         training.update(steady=False, landmarks=0)
-        for name in ("mean", "scale"):  # one scaler held the frames' and the texture's
-            tensors[f"encoder.scaler.{name}"] = stored[name][:inputs]
-            tensors[f"scaler.{name}"] = stored[name][_SAMPLED_FRAMES * inputs :]
+        tensors = {
+            name.replace("encoder.layer", "encoder.frames.layer"): tensor
+            for name, tensor in tensors.items()
+        }
+        for name in ("mean", "scale"):
+            tensors[f"encoder.frames.scaler.{name}"] = stored[name][:inputs]
+        for name in ("weight", "bias"):
+            tensors[f"encoder.texture.{name}"] = tensors.pop(f"texture.{name}")
     return tensors

@@ -67,12 +67,20 @@ class Batch(NamedTuple):
         noise = torch.rand(self.size, *shape, generator=self.generator, device=self.values.device)
         return noise[self.places]
 
+    def gathered(self, own: torch.Tensor, workers: Workers) -> torch.Tensor:
+        """The whole batch's values, from this worker's. Only those carry a gradient."""
+        whole = own.new_zeros(self.size, *own.shape[1:])
+        whole[self.places] = own.detach()
+        workers.sum(whole)[self.places] = own
+        return whole
+
 
 class Examples:
     """An example is a row of `view` or, with `crop`, that many consecutive rows of one excerpt.
 
     Crops are drawn afresh each epoch, as many as would tile the excerpt. A shorter excerpt gives
-    one, with its last row repeated.
+    one, with its last row repeated. With `scattered`, a crop's rows are evenly spaced from a random
+    start and by a random step, and go round the excerpt's end.
     """
 
     def __init__(
@@ -82,11 +90,13 @@ class Examples:
         workers: Workers,
         *,
         crop: int = 0,
+        scattered: bool = False,
         prepare: Callable[[torch.Tensor], torch.Tensor] = keep_all,
         budget_bytes: int | None = None,
     ) -> None:
         reuse_freed_arrays()
-        self._tracks, self._view, self._crop, self._prepare = tracks, view, crop, prepare
+        self._tracks, self._view, self._prepare = tracks, view, prepare
+        self.crop, self._is_scattered = crop, scattered
         self._blocks = tracks.blocks()
         self._excerpt_rows = view.count(tracks.lengths // tracks.excerpts)  # one entry a track
         self._track_rows = self._excerpt_rows * tracks.excerpts
@@ -141,11 +151,11 @@ class Examples:
             part = slice(bounds[step], bounds[step + 1])
             where = slice(None) if workers == 1 else places[part] - int(edges[step])
             chosen = values.index_select(0, picks[part].flatten())
-            chosen = chosen.unflatten(0, picks[part].shape) if self._crop else chosen
+            chosen = chosen.unflatten(0, picks[part].shape) if self.crop else chosen
             yield Batch(chosen, tracks[part], excerpts[part], whole, where, generator)
 
     def _examples_in(self, rows: np.ndarray) -> np.ndarray:
-        return np.maximum(1, rows // (self._crop or 1))
+        return np.maximum(1, rows // (self.crop or 1))
 
     def _drawn(self, window: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Each example's rows in the window, as (examples, crop or 1), its track and excerpt."""
@@ -155,10 +165,14 @@ class Examples:
         lengths = self._excerpt_rows[track]
         owner = np.arange(len(track)).repeat(self._examples_in(lengths))
         rows = np.arange(len(owner))[:, None]
-        if self._crop:
-            ends, lengths = np.cumsum(lengths)[owner], lengths[owner]
-            starts = ends - lengths + random.integers(np.maximum(1, lengths - self._crop + 1))
-            rows = np.minimum(starts[:, None] + np.arange(self._crop), ends[:, None] - 1)
+        ends, lengths = np.cumsum(lengths)[owner], lengths[owner]
+        if self._is_scattered:
+            starts, steps = random.integers(lengths), random.integers(1, lengths.clip(min=2))
+            offsets = (starts + np.outer(np.arange(self.crop), steps)) % lengths
+            rows = (ends - lengths + offsets).T
+        elif self.crop:
+            starts = ends - lengths + random.integers(np.maximum(1, lengths - self.crop + 1))
+            rows = np.minimum(starts[:, None] + np.arange(self.crop), ends[:, None] - 1)
         return rows, track[owner], excerpt[owner]
 
     def _joined(self, numbers: list[int]) -> torch.Tensor:

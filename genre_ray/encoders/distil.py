@@ -1,0 +1,58 @@
+"""`--objective distil`: scattering is to predict what a pretrained teacher hears in the audio."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from genre_ray.encoders.convolutional import BRANCH_UNITS
+from genre_ray.encoders.listening import HOP, Listening, Outputs, Transposition
+from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Passages
+from genre_ray.features.layout import Layout
+from genre_ray.features.steadying import HIGHEST_HZ
+from genre_ray.training.examples import Batch, Examples
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.training.workers import Workers
+
+_TARGETS = (SAMPLED_FRAMES + 1) * BRANCH_UNITS
+
+
+class Distil(Listening):
+    """It trains on frames that end in their targets: see `lessons.with_targets`."""
+
+    say: ClassVar = 0.45
+    usual_axes: ClassVar = {"transpose": (0, 1, 2)}
+
+    transpose: Transposition = 1
+    teacher: str = Field(
+        default="hf:openai/whisper-base",
+        description="what to distil: hf:NAME, or its feature set of the same tracks",
+    )
+
+    def examples(self, tracks: TrackFrames, workers: Workers) -> Examples:
+        return Examples(tracks, Taught(tracks.layout, VARIANTS, hop=HOP), workers)
+
+    def loss(self, batch: Batch, outputs: Outputs, workers: Workers) -> tuple[torch.Tensor, float]:
+        heard, summed_up = outputs(batch.values[:, :-_TARGETS])
+        targets = batch.values[:, -_TARGETS:].unflatten(1, (-1, BRANCH_UNITS))
+        errors = (heard - targets[:, :-1]).square().mean(1) + (summed_up - targets[:, -1]).square()
+        return errors.sum() / (2 * BRANCH_UNITS * batch.size), 1
+
+
+@dataclass(frozen=True)
+class Taught(Passages):
+    """Each row ends in the targets of its frames, and then their mean over the segment."""
+
+    def width(self, layout: Layout) -> int:
+        return super().width(layout) + _TARGETS
+
+    def steady(self, frames: np.ndarray, highest_hz: float = HIGHEST_HZ) -> np.ndarray:
+        targets = frames[self.steadier.sounding(frames), -BRANCH_UNITS:]
+        return np.hstack([super().steady(frames, highest_hz), targets])
+
+    def rows(self, frames: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        own, targets = np.split(frames, [-BRANCH_UNITS], 1)
+        by_frame = targets[self.sampled(spans)].reshape(len(spans), -1)
+        return np.hstack([super().rows(own, spans), by_frame, targets[spans].mean(1)])
