@@ -37,7 +37,7 @@ class Encoder(nn.Module, ABC):
         return self(torch.tensor(self.view(as_excerpts(track)))).mean(0).numpy()
 
     def sample(self, track: np.ndarray, count: int) -> np.ndarray:
-        """Rows of `view` for a probe, spread over the track: at most `count`, and always as many."""
+        """Rows of `view` for a probe, spread evenly: at most `count`, and always as many."""
         places = (np.arange(count) + 0.5) / count * len(track) * track.shape[1]
         excerpt, frame = np.divmod(places.astype(int), track.shape[1])
         return Neighbours(self.context).at(track, frame)[excerpt, np.arange(count)]
