@@ -62,8 +62,9 @@ class PretrainedExtractor(Extractor):
     def named(cls, argument: str, **given: Any) -> Self:
         if "checkpoint" not in given:
             checkpoint, revision = Checkpoint.look_up(argument, given.get("hf_revision"))
-            depth, shares = len(checkpoint.units) - 1, FAMILIES[checkpoint.family].default_depths
-            usual = {"hf_layers": [max(1, round(share * depth)) for share in shares]}
+            depth = len(checkpoint.units) - 1
+            last = min(depth, FAMILIES[checkpoint.family].last_layer(depth))
+            usual = {"hf_layers": (last - 1, last)}
             given = usual | given | {"checkpoint": checkpoint, "hf_revision": revision}
         found = cls(**given)
         if found.checkpoint.source != argument:

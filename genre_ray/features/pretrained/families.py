@@ -1,5 +1,7 @@
 """The kinds of pretrained encoder, and what their configuration files say of their shape."""
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
@@ -7,7 +9,7 @@ class Family(NamedTuple):
     model_class: str  # in transformers
     blocks: str  # the attribute that lists its layers
     window_seconds: float | None  # None takes the one length that the model accepts
-    default_depths: tuple[float, ...]  # the default layers, as shares of all
+    last_layer: Callable[[int], int]  # by default, given the depth; the one before comes with it
     renames: dict[str, str] | None = None  # picks the encoder's weights out of a larger model's
 
 
@@ -18,16 +20,20 @@ FAMILIES = {
         "transformers.models.whisper.modeling_whisper:WhisperEncoder",
         "layers",
         1.5,
-        (1 / 3, 1 / 2, 2 / 3),
+        lambda depth: 1 + math.ceil(depth / 4),
         {r"^(model\.)?encoder\.": ""},
     ),
-    WAVEFORM: Family("transformers:AutoModel", "encoder.layers", 1.5, (1 / 12, 1 / 4)),
-    "audio-spectrogram-transformer": Family("transformers:ASTModel", "layers", None, (2 / 3, 1)),
+    WAVEFORM: Family(
+        "transformers:AutoModel", "encoder.layers", 1.5, lambda depth: math.ceil(depth / 4)
+    ),
+    "audio-spectrogram-transformer": Family(
+        "transformers:ASTModel", "layers", None, lambda depth: depth
+    ),
     "clap": Family(
         "transformers:ClapAudioModel",
         "audio_encoder.layers",
         None,
-        (3 / 4, 1),
+        lambda depth: depth,
         {r"^audio_model\.": ""},
     ),
 }
