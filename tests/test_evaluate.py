@@ -13,7 +13,7 @@ import genre_ray
 from genre_ray import Extraction, GenreRayError, Pretraining, Splitting, Training
 from genre_ray.classifiers.methods import METHODS
 from genre_ray.evaluation.probing import Probing
-from tests.frames import clustered, task_of
+from tests.frames import LAYOUT, clustered, task_of
 
 QUICK = Training(method="sae-dnn", layers=(32,), epochs=20)
 FOLDS = Splitting(folds=4)
@@ -47,7 +47,9 @@ def test_a_folds_choice_of_beta_ignores_its_test_tracks():
     altered.tracks.sources[2][:] = 100  # the last six tracks
     altered = replace(altered, targets=np.where(every < 64, altered.targets, 0))
     first, second = (
-        Probing.sample(task_of(data), each, [every[:64], every], context=1, seed=0).scores(None)
+        Probing.sample(
+            task_of(data), each, [every[:64], every], Pretraining().chosen.build(LAYOUT), seed=0
+        ).scores(None)
         for each in (data, altered)
     )
     assert first[0] == second[0]

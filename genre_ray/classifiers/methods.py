@@ -68,6 +68,7 @@ class Method(Settings):
     default_features: ClassVar[str] = "scattering"
     reads_bands: ClassVar[bool] = False  # whether it matters which columns are `Layout.bands`
     takes_encoder: ClassVar[bool] = False
+    preferred_objective: ClassVar[str] = "autoencoder"
     learns_tags: ClassVar[bool] = True
     cost: ClassVar[float] = 1e-3  # core-seconds to learn from a second of audio
 

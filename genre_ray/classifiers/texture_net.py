@@ -42,6 +42,7 @@ class TextureNet(NetworkMethod):
     revision: ClassVar = 2
     reads_bands: ClassVar = True
     takes_encoder: ClassVar = True
+    preferred_objective: ClassVar = "contrastive"
     cost: ClassVar = 4e-4
 
     layers: Layers = (512,)

@@ -5,7 +5,17 @@ from genre_ray.cli.options import Command
 
 _TRAINING_ONLY = ("workers", "memory_gb", "checkpoint_seconds", "tasks_per_gpu")
 _LABELLING = ("label_level", "genre_from_tags")
-_SWEPT = ("beta", "layers", "rho", "weight_decay", "autoencoder", "noise", "context")
+_SWEPT = (
+    "beta",
+    "layers",
+    "rho",
+    "weight_decay",
+    "autoencoder",
+    "noise",
+    "context",
+    "temperature",
+    "transpose",
+)
 
 COMMANDS = [
     Command(
@@ -47,7 +57,7 @@ COMMANDS = [
     ),
     Command(
         "sweep",
-        "Search β and topology with logistic-regression probes.",
+        "Search β, topology or augmentation with logistic-regression probes.",
         "features --beta 1,3,10 --layers 1000/1000,747 --out sweep",
         "stages.sweep:sweep",
         results.sweep,

@@ -82,12 +82,17 @@ def sweep(terminal: Terminal, swept: Any, out: str) -> None:
         config = storage.join(out, "best.toml")
         terminal.print(f"Next: genre-ray finetune AUDIO --config {config} --out MODEL")
         return
+    config = storage.join(out, "best.toml")
+    if not swept.beats_controls:
+        terminal.print("No trial beat both controls, so none is recommended.")
+        terminal.print(
+            f"Next, without pre-training: genre-ray finetune --config {config} --out MODEL"
+        )
+        return
     terminal.print(
         "Best: " + ", ".join(f"{name} {value}" for name, value in swept.best().point.items())
     )
-    terminal.print(
-        f"Next: genre-ray pretrain --config {storage.join(out, 'best.toml')} --out ENCODER"
-    )
+    terminal.print(f"Next: genre-ray pretrain --config {config} --out ENCODER")
 
 
 def reproduction(terminal: Terminal, results: dict[str, Any], out: str) -> None:

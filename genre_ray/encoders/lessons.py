@@ -64,10 +64,10 @@ def _projection(teacher: TrackFrames) -> Callable[[np.ndarray], np.ndarray]:
     """Principal components, half whitened, and turned at random so that all vary alike."""
     from sklearn.utils.extmath import randomized_svd
 
-    random = np.random.default_rng(0)
+    random, used = np.random.default_rng(0), slice(teacher.layout.learned or None)
     first = teacher.take(np.concatenate(teacher.blocks())[:_SAMPLED_TRACKS])
     sample = np.concatenate(
-        first.mapped(lambda t: random.choice(np.concatenate(t), _SAMPLED_FRAMES))
+        first.mapped(lambda t: random.choice(np.concatenate(t[..., used]), _SAMPLED_FRAMES))
     )
     mean, scale = sample.mean(0), sample.std(0) + 1e-6
     _, values, directions = randomized_svd(
@@ -77,4 +77,4 @@ def _projection(teacher: TrackFrames) -> Callable[[np.ndarray], np.ndarray]:
     turn = np.linalg.qr(random.normal(size=(BRANCH_UNITS, len(values))))[0].T
     gains = spreads**-_WHITENING / np.sqrt(np.sum(spreads ** (2 - 2 * _WHITENING)) / BRANCH_UNITS)
     matrix = ((directions.T * gains) @ turn / scale[:, None]).astype(np.float32)
-    return lambda track: (track - mean) @ matrix
+    return lambda track: (track[..., used] - mean) @ matrix

@@ -45,6 +45,7 @@ Outputs = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
 
 class Listening(Objective):
     needs: ClassVar = "scattering"
+    sizes_itself: ClassVar = True
     say: ClassVar[float]
     masked_bands: ClassVar[int] = 0
 

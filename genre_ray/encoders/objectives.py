@@ -24,6 +24,7 @@ OBJECTIVES = Registry(
         "distil": "genre_ray.encoders.distil:Distil",
     },
 )
+_IMPLIED_BY = {"teacher": "distil", "temperature": "contrastive", "transpose": "contrastive"}
 
 Watcher = Callable[[int, Encoder], None]
 """Sees the encoder after each of its objective's `steps`."""
@@ -55,6 +56,7 @@ class Objective(Settings):
     """Its fields are its settings."""
 
     needs: ClassVar[str | None] = None  # what its features must provide; None takes any
+    sizes_itself: ClassVar[bool] = False  # or else a method's layers are its default
     usual_axes: ClassVar[dict[str, tuple[Any, ...]]] = {}  # what a sweep tries unless it is told
 
     layers: Layers
@@ -104,7 +106,8 @@ class Pretraining(Choice[Objective]):
     @model_validator(mode="before")
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {"objective": "distil"} | given if given.get("teacher") else given
+        implied = (name for setting, name in _IMPLIED_BY.items() if given.get(setting) is not None)
+        return {"objective": name} | given if (name := next(implied, None)) else given
 
     def sized_for(self, tracks: TrackFrames) -> Self:
         hours = tracks.lengths.sum() * tracks.layout.frame_seconds / 3600

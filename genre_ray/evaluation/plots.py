@@ -44,18 +44,24 @@ def validation_costs(histories: Mapping[str, History], title: str) -> bytes:
     return png(figure)
 
 
-def sweep(trials: Sequence[Mapping[str, Any]], baseline: float, measure: str) -> bytes:
-    """Scores against β, one line a topology. Where other settings vary too, the best is shown."""
-    figure, axes = _canvas("β", f"probe {MEASURES[measure]} (%)")
+def sweep(
+    trials: Sequence[Mapping[str, Any]], controls: Mapping[str, float], measure: str
+) -> bytes:
+    """Scores against one setting, a line a topology. Where others vary, the best is shown."""
+    swept = next(
+        (name for name in ("beta", "temperature", "transpose") if name in trials[0]), "layers"
+    )
+    figure, axes = _canvas("β" if swept == "beta" else swept, f"probe {MEASURES[measure]} (%)")
     finished = [trial for trial in trials if trial["status"] == "finished"]
     for number, layers in enumerate(dict.fromkeys(trial["layers"] for trial in trials)):
-        own = sorted((t["beta"], 100 * t[measure]) for t in finished if t["layers"] == layers)
+        own = sorted((t[swept], 100 * t[measure]) for t in finished if t["layers"] == layers)
         axes.plot(list(dict(own)), list(dict(own).values()), f"C{number % 10}o-", label=layers)
         for trial in trials:
             if trial["layers"] == layers and trial["status"] == "stopped early":
-                axes.plot(trial["beta"], 100 * trial[measure], f"C{number % 10}x")
-    axes.axhline(100 * baseline, color="grey", linestyle="--", label="raw features")
-    if min(trial["beta"] for trial in trials) > 0:
+                axes.plot(trial[swept], 100 * trial[measure], f"C{number % 10}x")
+    for (name, score), style in zip(controls.items(), ("--", ":"), strict=False):
+        axes.axhline(100 * score, color="grey", linestyle=style, label=name)
+    if swept == "beta" and min(trial["beta"] for trial in trials) > 0:
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter("{x:g}")

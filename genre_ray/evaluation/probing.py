@@ -12,12 +12,13 @@ from genre_ray.classifiers.classifier import TrainingSet
 from genre_ray.classifiers.task import Task
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.evaluation.probe import fit_probe
-from genre_ray.training.examples import Neighbours
 from genre_ray.training.folds import deal
+from genre_ray.training.layers import Scaler
 
 _FRAMES_PER_TRACK = 16
 _MAX_TRACKS = 2500
 _INNER_FOLDS = 3
+_TRACKS_AT_ONCE = 256
 
 
 class ProbeScore(NamedTuple):
@@ -33,40 +34,53 @@ class Probing:
     """
 
     task: Task
-    examples: np.ndarray  # (tracks, frames, context, width)
+    widest: Encoder
+    examples: np.ndarray  # (tracks, rows, width), of the encoder that sees most
     targets: np.ndarray
     subsets: list[np.ndarray]  # each track's inner fold, or -1 if it is not in the subset
 
     @classmethod
     def sample(
-        cls, task: Task, data: TrainingSet, subsets: Sequence[np.ndarray], context: int, seed: int
+        cls,
+        task: Task,
+        data: TrainingSet,
+        subsets: Sequence[np.ndarray],
+        widest: Encoder,
+        seed: int,
     ) -> Self:
         chosen = np.sort(np.random.default_rng(seed).permutation(len(data.tracks))[:_MAX_TRACKS])
-        data, spacing = data.take(chosen), (np.arange(_FRAMES_PER_TRACK) + 0.5) / _FRAMES_PER_TRACK
-
-        def sampled(track: np.ndarray) -> np.ndarray:
-            excerpt, frame = np.divmod(
-                (spacing * len(track) * track.shape[1]).astype(int), track.shape[1]
-            )
-            return Neighbours(context).at(track, frame)[excerpt, np.arange(len(frame))]
-
-        examples = np.stack(data.tracks.mapped(sampled))
+        data = data.take(chosen)
+        examples = np.stack(
+            data.tracks.mapped(lambda track: widest.sample(track, _FRAMES_PER_TRACK))
+        )
         inner = [np.full(len(chosen), -1) for _ in subsets]
         for folds, members in zip(inner, subsets, strict=True):
             inside = data.take(is_inside := np.isin(chosen, members))
             parts = max(2, min(_INNER_FOLDS, len(set(inside.groups))))
             folds[is_inside] = deal(inside.targets, inside.groups, parts, seed)
-        return cls(task, examples.reshape(*examples.shape[:2], context, -1), data.targets, inner)
+        return cls(task, widest, examples, data.targets, inner)
 
     def scores(self, encoder: Encoder | None, device: str = "cpu") -> list[ProbeScore]:
         """One a subset. With no encoder, the probe sees the raw features."""
-        context = encoder.context if encoder else 1
-        skipped = (self.examples.shape[2] - context) // 2
-        frames = self.examples[:, :, skipped : skipped + context]
-        values = torch.tensor(frames, device=device).flatten(2)
+        values = torch.tensor(self.examples, device=device)
         if encoder:
-            values = deepcopy(encoder).to(device).eval().requires_grad_(False)(values)
+            encoder = deepcopy(encoder).to(device).eval().requires_grad_(False)
+            pieces = self._seen_by(encoder, values).split(_TRACKS_AT_ONCE)
+            values = torch.cat([encoder(piece) for piece in pieces])
+        else:
+            values = self.widest.raw(values)
         return [self._score(values, folds) for folds in self.subsets]
+
+    def scaled(self, untrained: Encoder) -> Encoder:
+        """With its input standardised, which is all that a fair control may learn."""
+        rows = self._seen_by(untrained, torch.from_numpy(self.examples)).flatten(0, 1)
+        untrained.rescale(Scaler(rows.shape[1]).fit([rows]))
+        return untrained
+
+    def _seen_by(self, encoder: Encoder, values: torch.Tensor) -> torch.Tensor:
+        skipped = (self.widest.context - encoder.context) // 2
+        frames = values.unflatten(2, (self.widest.context, -1))
+        return frames[:, :, skipped : skipped + encoder.context].flatten(2)
 
     def _score(self, values: torch.Tensor, folds: np.ndarray) -> ProbeScore:
         if len(numbers := np.unique(folds[folds >= 0])) < 2:

@@ -60,7 +60,8 @@ def write_results(
         metrics=metrics,
         headline=headline(metrics),
         curves=plots.learning_curves(held_out.histories) if any(held_out.histories) else None,
-        sweep_plot=sweep and plots.sweep(sweep["trials"], sweep["baseline"], task.measure),
+        sweep_plot=sweep
+        and plots.sweep(sweep["trials"], {"raw features": sweep["baseline"]}, task.measure),
         wrong=_most_wrong(task, held_out, decided, predictions),
         failures=failures.slice(0, 4 * _LISTED_ROWS).to_pylist(),
     )

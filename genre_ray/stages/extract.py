@@ -51,7 +51,7 @@ def extract(
     storage.check_access(root := cluster.check_durable(out))
     extraction.chosen.prepare(trust_remote_code=resources.trust_remote_code)
     catalog = read_catalog(source, cataloguing)
-    return _carry_out(Update(root, extraction, source, catalog, overwrite=overwrite), resources)
+    return carry_out(Update(root, extraction, source, catalog, overwrite=overwrite), resources)
 
 
 def features_of(
@@ -102,10 +102,10 @@ def features_of(
     )
     root = by_source if space.resources.cache or feature_set.FORMAT.is_at(by_source) else by_role
     update = Update(root, extraction, source, catalog, overwrite=space.overwrite)
-    return _carry_out(update, space.resources)
+    return carry_out(update, space.resources)
 
 
-def _carry_out(update: Update, resources: Resources) -> FeatureSet:
+def carry_out(update: Update, resources: Resources) -> FeatureSet:
     plan, settings, source = update.plan, update.settings, os.fspath(update.source)
     for records in map_tracks(
         partial(_store, plan.root, settings),

@@ -17,10 +17,10 @@ from genre_ray.features.recordings import Recordings
 from genre_ray.features.settings import Extraction
 from genre_ray.settings import option_name
 from genre_ray.stages.extract import features_of
+from genre_ray.stages.recipes import SHAPE, check_recipe, recipe_for
 from genre_ray.stages.recordings import recordings_of
 from genre_ray.stages.workspace import Workspace
-
-_SHAPE = ("layers", "context")
+from genre_ray.training.tracks import TrackFrames
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,16 @@ class Inputs:
     def copies(self) -> np.ndarray:
         return copy_groups(self.recordings)
 
+    def pretrained_by(self, recipe: Pretraining) -> "Inputs":
+        recipe = recipe.sized_for(TrackFrames.of_set(self.unlabelled or self.features))
+        return replace(self, training=self.training.on(recipe), recipe=recipe)
+
+    def without_pretraining(self) -> "Inputs":
+        """The same layers from a random start, or the method's own if the objective chose them."""
+        has_own = self.recipe and self.recipe.chosen.sizes_itself
+        given = {k: v for k, v in self.training.given().items() if not (has_own and k in SHAPE)}
+        return Inputs(self.source, self.space, self.features, Training(**given))
+
     def for_rival(self, method: str) -> "Inputs":
         """For another method with its own defaults, pre-trained in the same way if it can be."""
         shared = {name: getattr(self.training, name) for name in ("precision", "seed")}
@@ -53,8 +63,13 @@ class Inputs:
             return Inputs(self.source, self.space, features, rival)
         plain = Inputs(self.source, self.space, self.features, rival)
         if own.takes_encoder and self.recipe:
-            recipe = self.recipe.with_(**{name: getattr(rival, name) for name in _SHAPE})
-            return replace(plain, recipe=recipe, unlabelled=self.unlabelled)
+            if not self.recipe.chosen.sizes_itself:
+                recipe = self.recipe.with_(**{name: getattr(rival, name) for name in SHAPE})
+            elif own.preferred_objective == ours.preferred_objective:
+                recipe = self.recipe
+            else:
+                recipe = recipe_for(rival, Pretraining(seed=self.recipe.seed), settings)
+            return replace(plain, unlabelled=self.unlabelled).pretrained_by(recipe)
         if own.takes_encoder and self.encoder:
             shapes = [(s.layers, s.context) for s in self.encoder.settings.chosen.stages()]
             if (rival.layers, rival.context) in shapes:
@@ -77,15 +92,11 @@ def gather(
     if sum(map(bool, (encoder, unlabelled, in_folds))) > 1:
         raise GenreRayError("give only one of --encoder, --unlabelled and --pretrain-in-folds")
     space.check_replaces(training)
-    stored, recipe = SavedEncoder.load(encoder) if encoder else None, None
-    if unlabelled or in_folds:
-        training.check_takes_encoder()
-        shape = {name: getattr(training, name) for name in _SHAPE}
-        recipe = Pretraining(**shape | pretraining.given())
-    elif idle := pretraining.given().keys() - Objective.model_fields.keys():
+    stored, is_pretrained = SavedEncoder.load(encoder) if encoder else None, unlabelled or in_folds
+    if stored:
+        training = training.on(stored.settings)
+    if not is_pretrained and (idle := pretraining.given().keys() - Objective.model_fields.keys()):
         progress.say(f"Nothing is pre-trained here, so {option_name(min(idle))} has no effect")
-    if start := stored.settings if stored else recipe:
-        training = training.on(start)
 
     ready = [stored_settings(uri) for uri in (source, unlabelled) if uri]
     decided = stored.extraction if stored else next(filter(None, ready), None)
@@ -98,14 +109,20 @@ def gather(
         raise GenreRayError(
             f"{training.method} needs {training.chosen.needs} features, not {extraction.features}"
         )
-    if not start:
+    if recipe := recipe_for(training, pretraining, extraction) if is_pretrained else None:
+        if in_folds and hasattr(recipe, "teacher"):
+            raise GenreRayError("--pretrain-in-folds cannot distil: give --unlabelled instead")
+        training.on(recipe)  # refuses another shape
+        check_recipe(recipe, extraction, space)
+    elif not stored:
         training = training.preferring(extraction.chosen.default_method)
     check = partial(check_labels, label=training.label, choice=training.tag_choice)
     features, others = features_of(source, extraction, space, check=check), None
     if unlabelled:
         like = Extraction(**features.settings.shaping()) if ready[1] else features.settings
         others = features_of(unlabelled, like, space, "extra")
-    return Inputs(source, space, features, training, stored, recipe, others)
+    inputs = Inputs(source, space, features, training, stored, None, others)
+    return inputs.pretrained_by(recipe) if recipe else inputs
 
 
 def _suits(extraction: Extraction, training: Training) -> bool:

@@ -15,7 +15,10 @@ from genre_ray.features.feature_set import FORMAT, FeatureSet
 from genre_ray.features.settings import Extraction
 from genre_ray.stages.arguments import Folder, Overwrite, Source
 from genre_ray.stages.extract import features_of
+from genre_ray.stages.inputs import stored_settings
+from genre_ray.stages.recipes import check_recipe
 from genre_ray.stages.recordings import recordings_of
+from genre_ray.stages.teaching import taught
 from genre_ray.stages.workspace import Workspace
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
@@ -34,8 +37,11 @@ def pretrain(
 ) -> SavedEncoder:
     """Pre-train an encoder on a feature set, or on audio, and save it at `out`."""
     space = Workspace.claim("pretrain", source, out, resources, cataloguing, overwrite)
+    check_recipe(pretraining, stored_settings(source) or extraction, space)
     features = features_of(source, extraction, space, "unlabelled")
-    (encoder,) = encoders_for(features, [pretraining], space)
+    (encoder,) = encoders_for(
+        features, [pretraining.sized_for(TrackFrames.of_set(features))], space
+    )
     encoder.save(space.root)
     return encoder
 
@@ -43,8 +49,8 @@ def pretrain(
 def encoders_for(
     features: FeatureSet, recipes: Sequence[Pretraining], space: Workspace
 ) -> list[SavedEncoder]:
-    """One encoder a recipe. The workers start once, and train only what the cache lacks."""
-    cache, tracks = cache_for(features, space), TrackFrames.of_set(features)
+    """One encoder a recipe, all of one objective. Workers start once, for what is not cached."""
+    cache, tracks = material_for(features, recipes[0], space)
     objectives = {recipe: recipe.chosen for recipe in recipes}
     missing = [objective for objective in objectives.values() if not cache.has(objective)]
 
@@ -70,6 +76,11 @@ def encoders_for(
     return [saved[recipe] for recipe in recipes]
 
 
-def cache_for(features: FeatureSet, space: Workspace) -> EncoderCache:
-    seconds = space.resources.checkpoint_seconds
-    return EncoderCache(space.cache, features.fingerprint, space.logs, seconds)
+def material_for(
+    features: FeatureSet, recipe: Pretraining, space: Workspace
+) -> tuple[EncoderCache, TrackFrames]:
+    """What the recipe's objective trains on, and the cache of what was trained on that."""
+    tracks, key = TrackFrames.of_set(features), features.fingerprint
+    if teacher := getattr(recipe, "teacher", None):
+        tracks, key = taught(features, teacher, space)
+    return EncoderCache(space.cache, key, space.logs, space.resources.checkpoint_seconds), tracks

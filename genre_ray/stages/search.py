@@ -1,11 +1,11 @@
 """Settings that decide what a sweep tries."""
 
 import itertools
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat
 
-from genre_ray.encoders.objectives import Context, Layers
+from genre_ray.encoders.objectives import Context, Layers, Pretraining
 from genre_ray.errors import GenreRayError
 from genre_ray.settings import CommaSeparated, Settings
 
@@ -41,6 +41,12 @@ class Search(Settings):
     context: Annotated[tuple[Context, ...], CommaSeparated] = Field(
         default=(), description="numbers of frames seen at once"
     )
+    temperature: Annotated[tuple[float, ...], CommaSeparated] = Field(
+        default=(), description="temperatures of the contrastive loss"
+    )
+    transpose: Annotated[tuple[int, ...], CommaSeparated] = Field(
+        default=(), description="the most bands by which examples are shifted"
+    )
     search: Literal["grid", "optuna"] = Field(
         default="grid", description="optuna samples numbers between the ends of each list"
     )
@@ -51,6 +57,14 @@ class Search(Settings):
     trial_tracks: int = Field(
         default=2000, ge=10, description="the most tracks that a trial trains on"
     )
+
+    def for_objective(self, base: Pretraining) -> Self:
+        """With that objective's usual axes in place of the autoencoder's, unless some are given."""
+        if hasattr(base, "beta"):
+            return self
+        given = self.given()
+        usual = {} if given.keys() & self.axes().keys() else base.chosen.usual_axes
+        return self.model_copy(update={"beta": (), "layers": (base.layers,)} | usual | given)
 
     def axes(self) -> dict[str, tuple[Any, ...]]:
         """The values to try for each setting of `Pretraining` that is swept."""

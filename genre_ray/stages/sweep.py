@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
@@ -29,10 +30,12 @@ from genre_ray.stages.arguments import Folder, Overwrite, Source, Unlabelled
 from genre_ray.stages.experiment import Experiment
 from genre_ray.stages.inputs import gather, stored_settings
 from genre_ray.stages.layer_sweep import LayerSets, LayerSweep, plan, try_layers
+from genre_ray.stages.recipes import check_recipe
 from genre_ray.stages.search import Search
 from genre_ray.stages.trials import Sweep, run_trials
 from genre_ray.stages.workspace import Workspace
 from genre_ray.storage.outputs import OutputFile
+from genre_ray.training.tracks import TrackFrames
 from genre_ray.wording import label_options, measured
 
 _TRIAL_ITERATIONS = 100
@@ -59,8 +62,9 @@ def sweep(
 ) -> Sweep | LayerSweep:
     """Pre-train on `unlabelled`, or else on `source`, and probe with the labels of `source`.
 
-    Leaves trials.csv, sweep.png, the best trial's encoder/, and best.toml. With a pretrained
-    encoder's features and nothing said of pre-training, its layers are swept instead.
+    Leaves trials.csv, sweep.png, the best trial's encoder/, and best.toml, which has `finetune`
+    pre-train only if that trial beat the controls. With a pretrained encoder's features and
+    nothing said of pre-training, its layers are swept instead.
     """
     training = Training(
         label=label,
@@ -69,7 +73,10 @@ def sweep(
         top_tags=top_tags,
         min_tag_tracks=min_tag_tracks,
     )
-    base = Pretraining(iterations=_TRIAL_ITERATIONS).with_(**pretraining.given())
+    firsts = {name: axis[0] for name, axis in search.axes().items() if name in search.given()}
+    objective = pretraining.with_(**firsts).objective  # which an axis can imply
+    if objective != pretraining.objective:
+        pretraining = pretraining.with_(objective=objective)
     space = Workspace.claim("sweep", source, out, resources, cataloguing, overwrite)
     job = f"sweep {label_options(label.lower(), multi_label)}"
     sets = TypeAdapter(LayerSets).validate_python(
@@ -84,29 +91,44 @@ def sweep(
         raise GenreRayError("sweep several --hf-layers alone, and then pre-training on the best")
     extraction = extraction.with_(hf_layers=sets[0]) if sets else extraction
     config = OutputFile(storage.join(space.root, "best.toml"), job, overwrite)
+    check_recipe(pretraining, stored_settings(source) or extraction, space)
     inputs = gather(source, space, training, extraction, unlabelled=unlabelled)
+    base = _shortened(pretraining, TrackFrames.of_set(inputs.unlabelled or inputs.features), search)
     experiment = Experiment.of(inputs, Splitting(seed=pretraining.seed))
-    result = run_trials(experiment, [experiment.data.whole()], base, search)
+    result = run_trials(experiment, [experiment.data.whole()], base, search.for_objective(base))
 
     tables.write_table(pa.Table.from_pylist(result.rows()), storage.join(space.root, "trials.csv"))
     storage.write(
         storage.join(space.root, "sweep.png"),
-        plots.sweep(result.rows(), result.baseline, result.measure),
+        plots.sweep(result.rows(), result.controls(), result.measure),
     )
     result.encoder.save(storage.join(space.root, "encoder"))
     others = (inputs.unlabelled or inputs.features).uri
+    best = pretraining.with_(**result.best().point).given()
+    labelling = {name: value for name, value in training.labelling().items() if value}
+    shared, own = (best, {}) if result.beats_controls else ({}, best)
     sections = {
-        "": pretraining.with_(**result.best().point).given() | {"cache": space.cache},
-        "pretrain": {"source": others},
-        "finetune": {"source": inputs.features.uri, "unlabelled": others}
-        | {name: value for name, value in training.labelling().items() if value},
+        "": shared | {"cache": space.cache},
+        "pretrain": own | {"source": others},
+        "finetune": {"source": inputs.features.uri}
+        | ({"unlabelled": others} if result.beats_controls else {})
+        | labelling,
     }
     config.write(_toml(sections))
+    controls = (f"{name} {measured(result.measure, v)}" for name, v in result.controls().items())
     progress.say(
-        f"Probes are scored on 3 folds ({experiment.data.splitting.split});"
-        f" the raw features get {measured(result.measure, result.baseline)}"
+        f"Probes are scored on 3 folds ({experiment.data.splitting.split}): {', '.join(controls)}"
     )
     return result
+
+
+def _shortened(pretraining: Pretraining, tracks: TrackFrames, search: Search) -> Pretraining:
+    """A trial is a third as long as usual, unless its length is given."""
+    sized = pretraining.sized_for(tracks.take(np.arange(len(tracks))[: search.trial_tracks]))
+    if hasattr(sized, "iterations"):
+        return sized.with_(**{"iterations": _TRIAL_ITERATIONS} | pretraining.given())
+    usual = {"passes": -(-sized.passes // 3)} if sized.chosen.sizes_itself else {}
+    return sized.with_(**usual | pretraining.given())
 
 
 def _of_layers(

@@ -22,7 +22,7 @@ from genre_ray.execution.tasks import run_each
 from genre_ray.execution.tune import Point, Sampling, Scores, Trial, tune
 from genre_ray.fingerprints import fingerprint
 from genre_ray.stages.experiment import Experiment
-from genre_ray.stages.pretrain import cache_for, encoders_for
+from genre_ray.stages.pretrain import encoders_for, material_for
 from genre_ray.stages.search import Search
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
@@ -32,11 +32,19 @@ from genre_ray.training.workers import Workers
 class Sweep:
     trials: list[Trial]
     baseline: float  # the score of a probe on the raw features
+    untrained: float  # and on the best trial's encoder before its training
     encoder: SavedEncoder  # the best trial's
     measure: str  # the task's
 
     def best(self, fold: int = -1) -> Trial:
         return _best(self.trials, fold)
+
+    @property
+    def beats_controls(self) -> bool:
+        return self.best().scores[-1][0] > max(self.baseline, self.untrained)
+
+    def controls(self) -> dict[str, float]:
+        return {"raw features": self.baseline, "untrained encoder": self.untrained}
 
     def rows(self) -> list[dict[str, Any]]:
         return [
@@ -94,8 +102,12 @@ def run_trials(
         sample = unlabelled.tracks.sort_by("key").slice(0, search.trial_tracks)
         unlabelled = replace(unlabelled, index=sample)
     subsets, context = [fold.rest for fold in folds], max(search.context or [base.context])
-    data, cache = experiment.training_set, replace(cache_for(unlabelled, space), logs=None)
-    probing = Probing.sample(experiment.data.task, data, subsets, context, base.seed)
+    data, (cache, tracks) = experiment.training_set, material_for(unlabelled, base, space)
+    cache, widest = (
+        replace(cache, logs=None),
+        base.with_(context=context).chosen.build(tracks.layout),
+    )
+    probing = Probing.sample(experiment.data.task, data, subsets, widest, base.seed)
 
     # A grid that is widened keeps its finished trials; Optuna's history suits only its own ranges.
     is_grid = search.search == "grid"
@@ -116,8 +128,7 @@ def run_trials(
 
     if len(trials) < total:
         space.check_shared()
-        tracks = TrackFrames.of_set(unlabelled).in_memory()
-        function = _TrialFunction(tracks, probing, base, cache, search.early_stop)
+        function = _TrialFunction(tracks.in_memory(), probing, base, cache, search.early_stop)
         pending = [point for point in grid if point not in done] if is_grid else []
         function.train_shared_layers(pending, space.resources)
         progress.advance("Sweeping", len(trials), total)
@@ -126,9 +137,17 @@ def run_trials(
     if not any(trial.status == "finished" for trial in trials):
         raise GenreRayError(f"every trial failed, the first with: {trials[0].error}")
     trials.sort(key=lambda trial: sorted(trial.point.items()))
-    (baseline,) = replace(probing, subsets=probing.subsets[-1:]).scores(None)
-    (encoder,) = encoders_for(unlabelled, [base.with_(**_best(trials, -1).point)], space)
-    return Sweep(trials, baseline.accuracy, encoder, experiment.data.task.measure)
+    best, last = (
+        base.with_(**_best(trials, -1).point),
+        replace(probing, subsets=probing.subsets[-1:]),
+    )
+    (baseline,), (untrained,) = map(
+        last.scores, (None, last.scaled(best.chosen.build(tracks.layout)))
+    )
+    (encoder,) = encoders_for(unlabelled, [best], space)
+    return Sweep(
+        trials, baseline.accuracy, untrained.accuracy, encoder, experiment.data.task.measure
+    )
 
 
 def _best(trials: list[Trial], fold: int) -> Trial:

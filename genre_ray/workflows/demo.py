@@ -45,7 +45,7 @@ def demo(
         unlabelled=write_music(storage.join(root, "unlabelled"), artists=range(5, 10), pieces=2),
         notes=[GENERATED],
         splitting=Splitting(folds=5),
-        pretraining=Pretraining(iterations=60),
+        pretraining=Pretraining(passes=10),
     )
 
 

@@ -4,12 +4,14 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat
 
 from genre_ray import storage
 from genre_ray.classifiers.methods import Training
+from genre_ray.classifiers.task import HeldOut
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.encoders import saved
 from genre_ray.encoders.objectives import Pretraining
@@ -28,6 +30,7 @@ from genre_ray.stages.search import Search
 from genre_ray.stages.trials import run_trials
 from genre_ray.stages.workspace import Workspace
 from genre_ray.storage import weights
+from genre_ray.wording import measured
 
 _TRIAL_ITERATIONS = 40
 _TRIAL_PASSES = 5
@@ -42,8 +45,8 @@ def run(
     betas: Annotated[
         Sequence[NonNegativeFloat],
         CommaSeparated,
-        Field(description="values to sweep, unless --beta fixes one"),
-    ] = Search().beta,
+        Field(description="values of β to sweep for autoencoders (default: 0.3,1,3,10)"),
+    ] = (),
     notes: Sequence[str] = (),
     training: Training = Training(),
     splitting: Splitting = Splitting(),
@@ -55,11 +58,14 @@ def run(
 ) -> dict[str, Any]:
     """Leave model/, metrics.json and report.html in `out`, and return the metrics.
 
-    With `unlabelled`, the network is pre-trained. Unless `pretraining` fixes β, each fold
-    chooses among `betas` by probes on its own training tracks. `notes` head the report.
+    With `unlabelled`, an encoder is pre-trained, and the same folds are also run without it. For
+    autoencoders, unless `pretraining` fixes β, each fold chooses among `betas` by probes on its own
+    training tracks. `notes` head the report.
     """
     space = Workspace.claim("run", source, out, resources, cataloguing, overwrite)
     seconds: dict[str, float] = {}
+    if betas:  # which only autoencoders have
+        pretraining = pretraining.with_(objective=pretraining.objective)
     with _timed(seconds, "extract"):
         inputs = gather(source, space, training, extraction, pretraining, unlabelled=unlabelled)
     final = Experiment.for_model(inputs, splitting, trial=False)
@@ -72,7 +78,9 @@ def run(
         has_beta = getattr(inputs.recipe, "autoencoder", None) in ("sparse", "denoising")
         if has_beta and "beta" not in inputs.recipe.given():
             with _timed(seconds, "sweep"):
-                chosen, extra["sweep"] = _choose_betas(experiment, inputs.recipe, betas)
+                chosen, extra["sweep"] = _choose_betas(
+                    experiment, inputs.recipe, betas or Search().beta
+                )
             recipes = [recipes[0].with_(beta=beta) for beta in chosen]
         with _timed(seconds, "pretrain"):
             encoders = encoders_for(others, recipes, space)
@@ -86,6 +94,10 @@ def run(
         model = final.train_model(encoder)
     held_out = experiment.cross_validate(starts)
     results = experiment.summarise(held_out, encoder) | extra
+    if encoder:
+        with _timed(seconds, "control"):
+            results["pretraining_gain"], note = _gain(experiment, held_out)
+        results["notes"].insert(0, note)
     results["notes"][:0] = notes
     with_score(model, results).save(storage.join(space.root, "model"))
     if encoder:
@@ -96,6 +108,20 @@ def run(
             os.rmdir(earlier)
     report.write_results(space.root, results, experiment.data, held_out, inputs.features.failures)
     return results
+
+
+def _gain(experiment: Experiment, held_out: HeldOut) -> tuple[dict[str, Any], str]:
+    """What pre-training gained on the same folds, as metrics.json has it and in words."""
+    task = experiment.data.task
+    plain = replace(experiment, inputs=experiment.inputs.without_pretraining()).cross_validate()
+    gain = task.compare(held_out, plain) | {
+        "without": task.merit(plain.probabilities, plain.targets)
+    }
+    low, high = (100 * end for end in gain["difference_interval"])
+    return gain, (
+        f"Without pre-training the same folds score {measured(task.measure, gain['without'])}: it"
+        f" gained {100 * gain['difference']:+.1f} points (95% interval {low:+.1f} to {high:+.1f})."
+    )
 
 
 def _choose_betas(
