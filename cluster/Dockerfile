@@ -8,7 +8,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends wget rsync proc
 
 COPY pyproject.toml constraints.txt README.md /src/
 COPY genre_ray /src/genre_ray
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -rf /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[hf]' && rm -rf /src
 
 # The head starts here, which is what lets `ray job submit jobs/pretrain.py` stand alone.
 WORKDIR /app

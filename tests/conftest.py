@@ -22,9 +22,10 @@ def pytest_configure(config):
     Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")  # stops cloud-metadata probes
     for name in [name for name in os.environ if name.startswith(("RAY_", "AWS_", "GENRE_RAY_"))]:
         del os.environ[name]
-    os.environ.setdefault("HF_HUB_CACHE", os.path.expanduser("~/.cache/huggingface/hub"))
+    os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
     os.environ.update(
         HF_HUB_OFFLINE="1",
+        HF_MODULES_CACHE=home.name,
         HOME=home.name,
         PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         RAY_USAGE_STATS_ENABLED="0",

@@ -11,7 +11,8 @@ import torch
 from genre_ray import Extraction, GenreRayError
 
 REAL = ("openai/whisper-tiny", "openai/whisper-base", "facebook/wav2vec2-base-960h")
-KINDS = ("whisper", "wav2vec2", "hubert", "wavlm", "ast", "clap", "fused-clap")
+KINDS = ("whisper", "wav2vec2", "ast", "clap", "fused-clap")
+KINDS += ("hubert", "wavlm", "data2vec-audio", "unispeech", "unispeech-sat")
 
 _OWN_CODE = """
 import pathlib

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from genre_ray import Extraction, Scattering
 from genre_ray.features.pretrained.windows import window_at, window_starts, without_pauses
 from genre_ray.workflows.synthetic import compose
-from tests.pretrained import KINDS, REAL, real, save_random
+from tests.pretrained import KINDS, REAL, edit, real, save_random
 from tests.signals import chirp
 
 RATE = 16_000
@@ -74,6 +74,13 @@ def test_real_weights_give_the_same_and_bfloat16_changes_little(name):
     )
     rounding = np.linalg.norm(quick.transform(first) - exact.transform(first))
     assert rounding < 0.1 * np.linalg.norm(exact.transform(second) - exact.transform(first))
+
+
+def test_a_model_that_normalises_before_each_block(tmp_path):
+    """As the large wav2vec2 models do. Their last norm is no part of a layer."""
+    edit(save_random("wav2vec2", tmp_path) / "config.json", do_stable_layer_norm=True)
+    settings = Extraction(features=f"hf:{tmp_path}", hf_layers="0,2", hf_precision="float32")
+    check_against_transformers(tmp_path, settings.chosen)
 
 
 def test_no_block_after_the_last_layer_runs(tmp_path):
