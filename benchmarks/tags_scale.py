@@ -38,7 +38,7 @@ def generate(root, count, tags):
 
     def track(number):
         frames = traits[number] @ mixing + 4 * random.normal(size=(_FRAMES, mixing.shape[1]))
-        name = str(number)
+        name = f"{number:024x}"  # also serves as its hash
         record = TrackRecord(name, name, audio_hash=name, starts=[0], frames=_FRAMES)
         return Track(record, [frames])
 
