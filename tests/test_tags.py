@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import soundfile
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
 from scipy.sparse import csr_array
 from sklearn import metrics
 from sklearn.model_selection import cross_val_score
@@ -15,6 +18,7 @@ import genre_ray
 from genre_ray import GenreRayError, Splitting, TrackClassifier, Training
 from genre_ray.classifiers.methods import METHODS
 from genre_ray.training.checkpoints import Checkpointer
+from genre_ray.workflows.synthetic import compose
 from tests.frames import built, fitted, on_workers, probabilities, tagged
 from tests.libraries import with_tags
 
@@ -117,6 +121,24 @@ def test_predict_gives_the_tags_over_their_thresholds(finished, other_music, com
     assert (bad["tags"], bad["p_techno"]) == (None, None)
     assert "instrument---drums" in command("predict", finished, songs[0]).out
     assert genre_ray.predict(finished, songs, threshold=1)["tags"].to_pylist() == [[], []]
+
+
+def test_a_timeline_follows_the_tags_and_draws_them(finished, tmp_path):
+    parts = [compose(style, artist=1, piece=9, seconds=40) for style in ("chamber", "techno")]
+    song, plot = tmp_path / "song.flac", tmp_path / "song.png"
+    soundfile.write(song, np.concatenate([*parts, np.zeros(10 * 22050)]), 22050)
+    rows = genre_ray.predict(finished, song, plot=str(plot)).to_pylist()
+    first, last, silent = rows[0], rows[15], rows[-1]
+    assert "instrument---strings" in set(first["tags"]) - set(last["tags"])
+    assert "instrument---drums" in set(last["tags"]) - set(first["tags"])
+    assert "instrument---drums" in set(last["segment_tags"]) - set(first["segment_tags"])
+    assert (silent["outcome"], silent["tags"], silent["p_techno"]) == ("silent", None, None)
+
+    # Each half of the song is blue in lanes where the other is not.
+    blue = np.isclose(imread(plot)[..., :3], to_rgb("C0"), atol=0.01).all(2)
+    lit = np.flatnonzero(blue.any(0))
+    early, late = blue[:, lit[0] + 5], blue[:, lit[-1] - 5]
+    assert min((early & ~late).sum(), (late & ~early).sum()) > 10
 
 
 def test_predicted_tags_can_be_read_as_a_catalogue(finished, other_music, tmp_path):

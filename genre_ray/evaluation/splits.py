@@ -151,6 +151,8 @@ def labelled(
         groups = tracks["_group"].to_numpy().copy()
         if small := sorted(name for name, size in sizes.items() if 2 <= size < splitting.folds):
             notes.append(f"Too few {noun}s to be in every fold: {some(small)}.")
+            if choice:
+                notes[-1] += " Folds understate such tags; --min-tag-tracks leaves them out."
 
     task, targets = labels.task_of(tracks, label, choice, notes)
     splitting = splitting.model_copy(update={"split": "given" if is_given else unit})

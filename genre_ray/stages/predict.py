@@ -1,9 +1,10 @@
 """The predict stage: audio in, labels out."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Annotated
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
 
 import pyarrow as pa
 from pydantic import Field
@@ -20,6 +21,11 @@ from genre_ray.inference.predictions import NOT_MUSIC, Prediction, Timeline
 from genre_ray.inference.settings import Judging
 from genre_ray.stages.arguments import Overwrite, table_at
 from genre_ray.stages.vectors import Reader, Sources, as_list, catalog_of, tabulate
+
+if TYPE_CHECKING:
+    from genre_ray.classifiers.task import Task
+
+_ROWS_AT_ONCE = 1000  # as Python's objects, a row of tags takes ten times the memory
 
 
 @cluster.ray_scope()
@@ -65,20 +71,18 @@ def predict(
         return scores(found) | screened | {"outcome": found.outcome, "detail": found.detail}
 
     def of_tracks(tracks: list[Row]) -> pa.Table:
-        return pa.Table.from_pylist(
-            [_named(track) | to_row(judge.prediction(track, track["rows"])) for track in tracks]
-        )
+        rows = (_named(track) | to_row(judge.prediction(track, track["rows"])) for track in tracks)
+        return _joined(iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), []))
 
     def of_timelines(tracks: list[Row]) -> pa.Table:
         timelines = (judge.timeline(track, track["rows"]) for track in tracks)
         if draw:
-            draw(drawn := list(timelines), loaded.classes)
+            draw(drawn := list(timelines), loaded.classifier.task)
             timelines = (each for each in drawn)
-        parts = (
-            pa.Table.from_pylist(_moments(track, each, to_row, segments))
+        return _joined(
+            _moments(track, each, to_row, segments)
             for track, each in zip(tracks, timelines, strict=True)
         )
-        return pa.concat_tables(parts, promote_options="default").combine_chunks()
 
     key = [job, judge.identity()]
     reader = Reader(judge.timeline_rows if is_timeline else judge.track_rows, judge.extraction, key)
@@ -86,6 +90,11 @@ def predict(
     if target and not is_timeline and (count := table["outcome"].to_pylist().count(NOT_MUSIC)):
         progress.say(f"  {count:,} {NOT_MUSIC}, with no label; --assume-music gives them one")
     return table
+
+
+def _joined(parts: Iterable[list[Row]]) -> pa.Table:
+    tables = map(pa.Table.from_pylist, parts)
+    return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
 
 def _named(track: Row) -> Row:
@@ -116,7 +125,7 @@ def _moments(
 
 def _drawer(
     uri: str, job: str, overwrite: bool, tracks: int
-) -> Callable[[list[Timeline], list[str]], None]:
+) -> Callable[[list[Timeline], "Task"], None]:
     """Refuses now what could not be drawn or written later."""
     from genre_ray.evaluation import plots, timelines
 
@@ -127,9 +136,10 @@ def _drawer(
         )
     picture = plots.picture_at(uri, job, overwrite)
 
-    def draw(found: list[Timeline], classes: list[str]) -> None:
+    def draw(found: list[Timeline], task: "Task") -> None:
+        drawn = timelines.picture if task.is_exclusive else timelines.tag_picture
         if usable := [timeline for timeline in found if timeline]:
-            picture.write(timelines.picture(usable, classes))
+            picture.write(drawn(usable, task.classes))
 
     return draw
 
