@@ -17,7 +17,7 @@ import genre_ray
 from benchmarks import peers
 from benchmarks.clocks import side_by_side, timed
 from benchmarks.distance import delayed
-from benchmarks.gpu import PAPER, check
+from benchmarks.gpu.checks import check
 from benchmarks.measure import command
 from genre_ray import storage
 from genre_ray.evaluation.settings import Splitting
@@ -103,7 +103,7 @@ def evaluate(inputs):
 
     def plain_fold(fold):
         training, test = np.isin(track, fold.rest[~fold.is_validation]), np.isin(track, fold.test)
-        recipe = PAPER | {"epochs": epochs}
+        recipe = dict(genre_ray.Training(method="sae-dnn", epochs=epochs).chosen)
         network = peers.plain_network(values[training], labels[training], recipe)
         return (network(values[test]).argmax(1) == labels[test]).numpy()
 

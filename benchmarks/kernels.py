@@ -9,10 +9,10 @@ import torch
 
 from benchmarks import peers
 from benchmarks.clocks import side_by_side, time_inside, timed
-from benchmarks.gpu import (
+from benchmarks.gpu.checks import check
+from benchmarks.gpu.papers import (
     SPARSE,
     TASK,
-    check,
     labels_of,
     papers_network,
     pretraining,
@@ -111,7 +111,7 @@ def gradient(_):
 
 
 def iteration(_):
-    pretraining("cpu", random_tracks(2470), 4096)
+    pretraining("cpu", is_small=False)
 
 
 def epoch(_):
@@ -123,7 +123,7 @@ def _epoch(method, tracks, epochs=3):
     values = torch.from_numpy(np.concatenate(tracks.sources))
     labels = torch.from_numpy(labels_of(tracks).repeat(tracks.lengths))
     recipe = dict(METHODS[method](epochs=epochs))
-    ours = partial(papers_network, tracks, Workers(), epochs=epochs, recipe=recipe)
+    ours = partial(papers_network, tracks, Workers(), epochs=epochs, method=method)
     theirs = partial(peers.plain_network, values, labels, recipe)
     fast, slow = np.divide(side_by_side(ours, theirs, rounds=1), epochs)
     print(

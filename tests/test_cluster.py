@@ -120,20 +120,9 @@ def test_the_kubernetes_files_fit_kuberays_schema(kind):
     jsonschema.validate(manifest(f"ray-{kind}.yaml"), closed(version["schema"]["openAPIV3Schema"]))
 
 
-def test_the_gpu_check_needs_only_torch_numpy_and_scipy():
-    blocked = [
-        "ray",
-        "pydantic",
-        "pyarrow",
-        "safetensors",
-        "sklearn",
-        "av",
-        "soxr",
-        "kymatio",
-        "psutil",
-        "boto3",
-        "soundfile",
-    ]
+@pytest.mark.slow
+def test_the_gpu_check_needs_no_ray_ffmpeg_or_s3():
+    blocked = ["ray", "av", "kymatio", "boto3", "soundfile", "librosa"]
     code = (
         f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked}));"
         "runpy.run_module('benchmarks.gpu', run_name='__main__')"
@@ -141,4 +130,4 @@ def test_the_gpu_check_needs_only_torch_numpy_and_scipy():
     printed = subprocess.check_output(
         [sys.executable, "-c", code, "--device", "cpu", "--small"], cwd=ROOT, text=True
     )
-    assert printed.count("agrees") == 3
+    assert printed.count("agrees") == 14

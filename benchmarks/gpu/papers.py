@@ -1,21 +1,14 @@
-"""Checks and times scattering, pre-training and fine-tuning on a GPU.
+"""Scattering, and the papers' pre-training and fine-tuning, against their references."""
 
-    python -m benchmarks.gpu [--device cuda] [--small]
-
-It needs torch, numpy and scipy alone, and uses kymatio as the peer if that is installed.
-"""
-
-import argparse
 from contextlib import suppress
-from types import SimpleNamespace
 
 import numpy as np
 import torch
 
 from benchmarks import peers
-from benchmarks.clocks import side_by_side
+from benchmarks.gpu.checks import check, product_rate, seconds, waits
+from genre_ray import Extraction, Pretraining, Training
 from genre_ray.classifiers.classifier import TrainingSet
-from genre_ray.classifiers.frame_network import FrameNetwork
 from genre_ray.classifiers.single_label import SingleLabel
 from genre_ray.encoders.autoencoder import Data, initial_weights, sparse_objective
 from genre_ray.features.layout import Layout
@@ -27,32 +20,8 @@ from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
 from tests.reference_scattering import scatter
 
-# Stand-ins for the settings classes, which need pydantic.
-SPARSE = SimpleNamespace(rho=0.1, beta=3.0, weight_decay=3e-3)
-PAPER = {
-    "layers": (1000, 747),
-    "context": 1,
-    "patience": 0,
-    "batch": 80,
-    "rate": 0.03,
-    "momentum": 0.5,
-    "decay": 1e-4,
-    "dropout": 0,
-}
+SPARSE = Pretraining().chosen
 TASK = SingleLabel(list("0123456789"))
-
-
-def check(name, ours, expected, limit):
-    ours, expected = (torch.as_tensor(values).cpu().double() for values in (ours, expected))
-    error = float((ours - expected).norm() / expected.norm())
-    if not error < limit:
-        raise SystemExit(f"{name} is {error:.2%} from its reference; the limit is {limit:.2%}")
-    print(f"{name} agrees with its reference to {error:.3%}")
-
-
-def seconds(action, device, rounds=3):
-    synchronise = torch.cuda.synchronize if device != "cpu" else lambda: None
-    return side_by_side(lambda: (action(), synchronise()), rounds=rounds)[0]
 
 
 def random_tracks(count, frames=81, width=747):
@@ -69,33 +38,33 @@ def labels_of(tracks):
     return np.arange(len(tracks)) % 10
 
 
-def papers_network(tracks, workers, *, epochs, precision="auto", recipe=PAPER):
-    own = {"epochs": epochs, "precision": precision, "seed": 0, "schedule": "constant"}
-    network = FrameNetwork(TASK, tracks.layout, SimpleNamespace(**recipe | own))
+def papers_network(tracks, workers, *, method="sae-dnn", **settings):
+    network = Training(method=method, patience=0, **settings).build(TASK, tracks.layout)
     labels, nothing_held = labels_of(tracks), np.zeros(len(tracks), bool)
     network.fit(TrainingSet(tracks, labels, nothing_held, labels, Checkpointer(workers)))
     return network
 
 
-def product_rate(device, dtype, size=4096):
-    matrix = torch.randn(size, size, device=device).to(dtype)
-    return 2 * size**3 / seconds(lambda: matrix @ matrix, device)
-
-
-def scattering(device, clips):
+def scattering(device, is_small):
+    clips = 1 if is_small else 32
     waveform = np.random.default_rng(0).standard_normal(16384, np.float32)
     ours = Scattering(log=False)(torch.from_numpy(waveform).to(device))
     check("scattering", ours, scatter(waveform)[0], 0.005)
     batch, transform = torch.randn(clips, 661500, device=device), Scattering()
     each = seconds(lambda: transform(batch), device) / clips
     print(f"  {1000 * each:.2f} ms a 30 s clip, in batches of {clips}")
+    clip, extractor = batch[0].cpu().numpy(), Extraction().chosen
+    alone = seconds(lambda: extractor.transform(clip, device), device, rounds=9)
+    print(f"  {1000 * alone:.2f} ms for one, from and to the host")
     with suppress(ImportError):
         theirs = peers.kymatio(661500).to(device)
         ratio = seconds(lambda: theirs(batch), device, rounds=1) / clips / each
         print(f"  {ratio:.1f}× kymatio")
 
 
-def pretraining(device, tracks, size):
+def pretraining(device, is_small):
+    tracks = random_tracks(10 if is_small else 2500)
+    size = 512 if is_small else 4096 if device == "cpu" else 8192
     workers = Workers(device=device)
     dtype = workers.dtype("auto")
     examples = Examples(tracks, Neighbours(), workers, prepare=lambda values: values.to(dtype))
@@ -117,31 +86,18 @@ def pretraining(device, tracks, size):
     )
 
 
-def fine_tuning(device, tracks):
+def fine_tuning(device, is_small):
+    tracks = random_tracks(10 if is_small else 2500)
     few = tracks.take(np.arange(10))
     ours, expected = (
         papers_network(few, Workers(device=where), epochs=2, precision=precision).output.weight
         for where, precision in ((device, "auto"), ("cpu", "float32"))
     )
     check("fine-tuning", ours, expected, 0.01)
-    epoch = seconds(
-        lambda: papers_network(tracks, Workers(device=device), epochs=1), device, rounds=1
-    )
-    print(f"  {epoch:.2f} s an epoch of {tracks.lengths.sum():,} frames")
 
+    def train(epochs=1):
+        return papers_network(tracks, Workers(device=device), epochs=epochs)
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--small", action="store_true")
-    options = parser.parse_args()
-    device = options.device
-    print(torch.cuda.get_device_name(device) if device != "cpu" else "CPU", torch.__version__)
-    tracks = random_tracks(10 if options.small else 2500)
-    scattering(device, 1 if options.small else 32)
-    pretraining(device, tracks, 512 if options.small else 8192)
-    fine_tuning(device, tracks)
-
-
-if __name__ == "__main__":
-    main()
+    epoch = seconds(train, device, rounds=1)
+    each = waits(lambda: train(2), device) - waits(train, device)
+    print(f"  {epoch:.2f} s an epoch of {tracks.lengths.sum():,} frames, which waits {each} times")
