@@ -9,20 +9,36 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from genre_ray import Extraction
 from genre_ray.classifiers.methods import METHODS
 from genre_ray.encoders.cache import EncoderCache
+from genre_ray.encoders.convolutional import BRANCH_UNITS
 from genre_ray.encoders.objectives import OBJECTIVES
+from genre_ray.training.tracks import TrackFrames
 from tests.frames import clustered, fitted, probabilities
 
 KNOWN = Path(__file__).with_name("revisions.json")
 KINDS = {name: each[name] for each in (METHODS, OBJECTIVES) for name in each.names()}
 
 
+def scattered(with_targets=False):
+    extractor, random = Extraction().chosen, np.random.default_rng(0)
+    waveforms = random.standard_normal((6, 44100), np.float32).cumsum(1) / 1000
+    frames = [extractor.transform(waveform) for waveform in waveforms]
+    if with_targets:
+        frames = [np.hstack([own, own[:, -BRANCH_UNITS:]]) for own in frames]
+    return TrackFrames.of_arrays(frames, extractor.layout)
+
+
 def behaviour(name):
     kind, data, others = KINDS[name], clustered(30, spread=0.3), clustered(3, seed=1)
     brief = {"layers": (8,), "epochs": 3, "iterations": 3}
     options = {key: value for key, value in brief.items() if key in kind.model_fields}
-    if name in METHODS.names():
+    if getattr(kind, "sizes_itself", False):
+        tracks = scattered(with_targets=name == "distil")
+        objective = kind(precision="float32", layers=(8, 8), passes=2)
+        results = EncoderCache().trained(objective, tracks).embed(scattered().sources[0])[::64]
+    elif name in METHODS.names():
         results = probabilities(fitted(data, name, **options), others)
     else:
         encoder = EncoderCache().trained(kind(precision="float32", **options), data.tracks)

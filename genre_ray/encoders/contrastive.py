@@ -10,14 +10,14 @@ import torch
 from pydantic import Field
 from torch.nn import functional
 
-from genre_ray.encoders.listening import HOP, Listening, Outputs, Transposition
 from genre_ray.encoders.segments import VARIANTS, Passages
+from genre_ray.encoders.self_supervised import HOP, Outputs, SelfSupervised, Transposition
 from genre_ray.training.examples import Batch, Examples
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
 
 
-class Contrastive(Listening):
+class Contrastive(SelfSupervised):
     say: ClassVar = 0.25
     masked_bands: ClassVar = 12
     usual_axes: ClassVar = {"temperature": (0.1, 0.2, 0.4)}

@@ -8,8 +8,8 @@ import torch
 from pydantic import Field
 
 from genre_ray.encoders.convolutional import BRANCH_UNITS
-from genre_ray.encoders.listening import HOP, Listening, Outputs, Transposition
 from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Passages
+from genre_ray.encoders.self_supervised import HOP, Outputs, SelfSupervised, Transposition
 from genre_ray.features.layout import Layout
 from genre_ray.features.steadying import HIGHEST_HZ
 from genre_ray.training.examples import Batch, Examples
@@ -19,8 +19,8 @@ from genre_ray.training.workers import Workers
 _TARGETS = (SAMPLED_FRAMES + 1) * BRANCH_UNITS
 
 
-class Distil(Listening):
-    """It trains on frames that end in their targets: see `lessons.with_targets`."""
+class Distil(SelfSupervised):
+    """It trains on frames that end in their targets: see `targets.with_targets`."""
 
     say: ClassVar = 0.45
     usual_axes: ClassVar = {"transpose": (0, 1, 2)}
@@ -32,7 +32,7 @@ class Distil(Listening):
     )
 
     def examples(self, tracks: TrackFrames, workers: Workers) -> Examples:
-        return Examples(tracks, Taught(tracks.layout, VARIANTS, hop=HOP), workers)
+        return Examples(tracks, TargetedPassages(tracks.layout, VARIANTS, hop=HOP), workers)
 
     def loss(self, batch: Batch, outputs: Outputs, workers: Workers) -> tuple[torch.Tensor, float]:
         heard, summed_up = outputs(batch.values[:, :-_TARGETS])
@@ -42,7 +42,7 @@ class Distil(Listening):
 
 
 @dataclass(frozen=True)
-class Taught(Passages):
+class TargetedPassages(Passages):
     """Each row ends in the targets of its frames, and then their mean over the segment."""
 
     def width(self, layout: Layout) -> int:

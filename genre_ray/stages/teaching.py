@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from genre_ray import progress, storage
-from genre_ray.encoders.lessons import with_targets
+from genre_ray.encoders.targets import with_targets
 from genre_ray.errors import GenreRayError
 from genre_ray.features.feature_set import FORMAT, FeatureSet
 from genre_ray.features.settings import Extraction

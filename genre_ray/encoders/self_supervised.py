@@ -43,7 +43,7 @@ Outputs = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
 """(examples, ..., width) rows -> their augmented frames' outputs, and their textures'."""
 
 
-class Listening(Objective):
+class SelfSupervised(Objective):
     needs: ClassVar = "scattering"
     sizes_itself: ClassVar = True
     say: ClassVar[float]

@@ -1,0 +1,110 @@
+"""What unlabelled music and pretrained encoders gain, beside musicnn. It resumes.
+
+    python -m benchmarks.pretraining WORK TRACKS.csv ... FOLDER ... [--device cuda]
+
+Each table is scored, after pre-training on all other sources. A source is named for its file, or
+for its folder if the file is tracks.csv. WORK/musicnn/NAME.npz comes from benchmarks/musicnn.py.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from benchmarks.pretraining import table
+from benchmarks.pretraining.sets import collections_of, frames_of
+from benchmarks.pretraining.trials import ours, pretrained, scored
+from genre_ray import Extraction
+from genre_ray.execution.cluster import ray_scope
+from genre_ray.training.workers import Workers
+
+CLIPS = (100, 400, 1600)
+ENCODERS = {
+    "whisper-base": {"features": "hf:openai/whisper-base"},
+    "whisper-small with scattering": {
+        "features": "hf:openai/whisper-small",
+        "with_scattering": True,
+    },
+}
+
+
+class Study:
+    def __init__(self, work, sources, device):
+        self.work, self.sources, self.workers = work, sources, Workers(device=device)
+        self.collections, self.tables = collections_of(sources, work)
+
+    def learner(self, row, name):
+        own, (kind, _, clips) = self.collections[name], row.partition(", ")
+        if row == "musicnn":
+            return self._musicnn(name)
+        if row in ENCODERS:
+            folder = (
+                self.work / row / name if row != "whisper-base" else self.work / "teacher" / name
+            )
+            parts = self.sources[name], folder, Extraction(**ENCODERS[row]), self.tables[name]["id"]
+            return ours(own._replace(tracks=frames_of(*parts)), self.workers, method="kernel-ridge")
+        if clips:
+            encoder = pretrained(self.collections, name, int(clips), self.workers, objective=kind)
+            return ours(own, self.workers, encoder)
+        return ours(own, self.workers, method=row)
+
+    def results(self, row):
+        found = {}
+        for name, own in self.collections.items():
+            file = self.work / "scores" / f"{row}, {name}.npy"
+            if own.task and not file.exists():
+                file.parent.mkdir(exist_ok=True)
+                np.save(file, scored(own, self.learner(row, name)))
+            if own.task:
+                found[name] = np.load(file)
+        return found
+
+    def _musicnn(self, name):
+        """Its embedding under an SVM or, for tags, kernel ridge."""
+        stored, own = np.load(self.work / "musicnn" / f"{name}.npz"), self.collections[name]
+        by_file = {
+            Path(i).name: e for i, e in zip(stored["ids"], stored["embeddings"], strict=True)
+        }
+        vectors = np.stack(
+            [by_file[Path(at).name] for at in self.tables[name]["location"].to_pylist()]
+        )
+
+        def learn(rest, _, test):
+            wanted = own.targets[rest]
+            if own.task.is_exclusive:
+                model = make_pipeline(StandardScaler(), SVC(C=3)).fit(vectors[rest], wanted)
+                return own.task.membership(model.predict(vectors[test]))
+            model = make_pipeline(StandardScaler(), KernelRidge(kernel="rbf"))
+            shares = wanted.mean(0)
+            return model.fit(vectors[rest], wanted - shares).predict(vectors[test]) + shares
+
+        return learn
+
+
+def main():
+    rows = ["scattering-svm", "texture-net"]
+    rows += [f"{kind}, {clips}" for kind in ("contrastive", "distil") for clips in CLIPS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("sources", nargs="+", type=Path)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--rows", nargs="+", default=[*rows, *ENCODERS, "musicnn"])
+    options = parser.parse_args()
+    sources = {(s.parent if s.stem == "tracks" else s).stem: str(s) for s in options.sources}
+    with ray_scope():
+        study = Study(options.work.absolute(), sources, options.device)
+        found = {row: study.results(row) for row in options.rows}
+    print(*(name for name, own in study.collections.items() if own.task), sep=" | ")
+    print(*(table.row(row, study.collections, own) for row, own in found.items()), sep="\n")
+    for other in {"texture-net", "musicnn"} & found.keys():
+        print(f"\nover {other}")
+        for row in found:
+            print(table.gains(row, study.collections, found[row], found[other]))
+
+
+if __name__ == "__main__":
+    main()
