@@ -271,7 +271,7 @@ def test_tracks_are_decoded_at_the_extractors_rate(files, monkeypatch):
     monkeypatch.setattr(type(Extraction().chosen), "sample_rate", 16000)
     requests = [*requests_for(read_catalog(files / "16.wav")).values()]
     with idle_decoder() as decoder:
-        ((record, excerpts),) = decoded(requests, Extraction(excerpts=2, duration=3), decoder)
+        ((record, excerpts, _),) = decoded(requests, Extraction(excerpts=2, duration=3), decoder)
     assert (record.starts, [*map(len, excerpts)]) == ([2, 9], [48000, 48000])
     np.testing.assert_allclose(excerpts[1], 0.75 * chirp(12, 16000)[9 * 16000 :], atol=1e-3)
 

@@ -95,8 +95,9 @@ def test_a_network_starts_with_exactly_the_encoders_codes(method):
     encoder, data = EncoderCache().trained(objective, clustered(seed=1).tracks), clustered(seed=2)
     network = fitted(data, method, encoder=encoder, epochs=1, rate=1e-20)
     values = torch.from_numpy(data.tracks.sources[0])
-    torch.testing.assert_close(network.encoder(values), encoder(values))
-    assert not torch.allclose(network.encoder.scaler.mean, encoder.scaler.mean, atol=0.01)
+    own = getattr(network.encoder, "frames", network.encoder)
+    torch.testing.assert_close(own(values), encoder(values))
+    assert not torch.allclose(own.scaler.mean, encoder.scaler.mean, atol=0.01)
 
 
 def test_early_stopping_keeps_the_best_epoch_and_the_scaler_ignores_validation():

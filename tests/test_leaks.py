@@ -118,7 +118,7 @@ def test_a_model_records_the_layers_that_it_has(features, tmp_path):
     for asked, layers in [({}, [8, 4]), ({"layers": (8,)}, [8])]:
         finetune(**asked)
         model = genre_ray.load_model(tmp_path)
-        assert [len(layer.encoder) for layer in model.classifier.encoder.layers] == layers
+        assert [len(layer.encoder) for layer in model.classifier.encoder.frames.layers] == layers
         for part in ("training", "pretraining"):
             assert (model.record[part]["layers"], model.record[part]["context"]) == (layers, 3)
     with pytest.raises(GenreRayError, match=r"--layers is \(5,\), but the encoder's are"):

@@ -92,7 +92,11 @@ def test_a_model_moves_to_s3_whole(finished_run, songs, prefix):
 @pytest.mark.parametrize(
     ("pattern", "damage", "cause"),
     [
-        ("weights-*", lambda content: content[:-1] + b"?", "missing or damaged"),
+        (
+            "weights-*",
+            lambda content: content[:-1] + bytes([content[-1] ^ 1]),
+            "missing or damaged",
+        ),
         ("model.json", lambda content: content[:50], "damaged"),
         (
             "model.json",

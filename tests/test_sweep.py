@@ -1,4 +1,6 @@
 import signal
+import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -125,7 +127,7 @@ def test_kymatio_features_run_through_every_stage(music, other_music, tmp_path):
         extraction=Extraction(features="kymatio"),
     )
     model = genre_ray.load_model(tmp_path / "out/model")
-    assert model.classifier.state_dict()["encoder.layer0.encoder"].shape == (8, 1286)
+    assert model.classifier.state_dict()["encoder.frames.layer0.encoder"].shape == (8, 1286)
     assert model.predict([Path(music).parent / "techno/1-0.flac"])[0].label == "techno"
 
 
@@ -172,3 +174,30 @@ def test_in_run_a_fold_chooses_beta_without_its_test_tracks(
         expected = pd.read_parquet(tmp_path / "b/predictions.parquet")
         pd.testing.assert_frame_equal(own, expected[expected["fold"] == fold])
     assert "Probe accuracy against β" in (tmp_path / "a/report.html").read_text()
+
+
+def test_a_contrastive_sweep_has_controls_and_recommends_only_what_beats_them(
+    features, other_features, tmp_path, monkeypatch
+):
+    from genre_ray.stages.trials import Sweep
+
+    def recommended(beats_controls):
+        monkeypatch.setattr(Sweep, "beats_controls", beats_controls)
+        result = genre_ray.sweep(
+            features.uri,
+            unlabelled=other_features.uri,
+            out=tmp_path,
+            search=Search(temperature=(0.1, 0.4), early_stop=False),
+            pretraining=Pretraining(objective="contrastive", layers=(8, 16), passes=2),
+        )
+        assert [trial.point["temperature"] for trial in result.trials] == [0.1, 0.4]
+        assert min(result.controls().values()) > 0.4  # chance is 0.25
+        return result, tomllib.loads((tmp_path / "best.toml").read_text())
+
+    rule = Sweep.beats_controls.fget
+    result, config = recommended(True)
+    assert config["temperature"] == result.best().point["temperature"]
+    assert "unlabelled" not in str(recommended(False)[1])
+    best = result.best().scores[-1].accuracy
+    for raw, untrained, wins in [(0, 0, True), (best, 0, False), (0, best, False)]:
+        assert rule(replace(result, baseline=raw, untrained=untrained)) == wins

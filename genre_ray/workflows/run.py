@@ -114,9 +114,8 @@ def _gain(experiment: Experiment, held_out: HeldOut) -> tuple[dict[str, Any], st
     """What pre-training gained on the same folds, as metrics.json has it and in words."""
     task = experiment.data.task
     plain = replace(experiment, inputs=experiment.inputs.without_pretraining()).cross_validate()
-    gain = task.compare(held_out, plain) | {
-        "without": task.merit(plain.probabilities, plain.targets)
-    }
+    gain = task.compare(held_out, plain)
+    gain["without"] = task.merit(plain.probabilities, plain.targets)
     low, high = (100 * end for end in gain["difference_interval"])
     return gain, (
         f"Without pre-training the same folds score {measured(task.measure, gain['without'])}: it"
