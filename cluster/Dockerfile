@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f cluster/Dockerfile -t REGISTRY/genre-ray:0.3.0 .
 # torch's Linux wheel brings its own CUDA libraries, so one image serves CPU and GPU nodes.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # KubeRay's probes call wget, and `ray up` copies files with rsync.
 RUN apt-get update && apt-get install -y --no-install-recommends wget rsync procps \
