@@ -1,6 +1,6 @@
 """What all settings share: they are frozen, checked when made, and refuse unknown keys."""
 
-from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -28,10 +28,7 @@ class Settings(BaseModel):
         return [type(self).__name__, self.revision, changed]
 
 
-Chosen = TypeVar("Chosen", bound=Settings)
-
-
-class Choice(Settings, Generic[Chosen]):
+class Choice[Chosen: Settings](Settings):
     """Its first field names an entry of a registry, whose own settings stand beside its fields."""
 
     model_config = ConfigDict(extra="allow")

@@ -54,7 +54,7 @@ class S3Server:
                     client.create_bucket(Bucket=BUCKET)
                 client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
                 return self
-            except (BotoCoreError, ClientError):
+            except BotoCoreError, ClientError:
                 time.sleep(0.5)
         self._process.kill()
         raise RuntimeError("the S3 server did not start")

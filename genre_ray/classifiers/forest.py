@@ -17,7 +17,7 @@ class Forest(Arrays):
 
     def fit(
         self, rows_by_track: list[np.ndarray], targets: np.ndarray, task: Task, seed: int
-    ) -> "Forest":
+    ) -> Forest:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
         labels = targets.repeat([len(rows) for rows in rows_by_track], 0)

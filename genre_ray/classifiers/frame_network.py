@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 
 class FrameNetwork(Network):
-    settings: "Dnn"
+    settings: Dnn
 
     def __init__(
-        self, task: Task, layout: Layout, settings: "Dnn", encoder: Encoder | None = None
+        self, task: Task, layout: Layout, settings: Dnn, encoder: Encoder | None = None
     ) -> None:
         super().__init__(task, layout, settings, encoder)
         self.view = self.encoder.view

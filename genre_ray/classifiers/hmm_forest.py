@@ -31,8 +31,7 @@ class HmmForest(Method):
     def model_post_init(self, context: Any) -> None:
         if not find_spec("hmmlearn"):
             raise GenreRayError(
-                "hmm-forest needs hmmlearn: `pip install hmmlearn`, which from Python 3.14 on"
-                " takes a C++ compiler"
+                "hmm-forest needs hmmlearn: `pip install hmmlearn`, which takes a C++ compiler"
             )
 
     def build(self, task: Task, layout: Layout, encoder: Encoder | None = None) -> Classifier:

@@ -143,7 +143,7 @@ class Training(Choice[Method]):
                 raise ValueError(f"{option_name(name)} needs --label tags or --multi-label")
         return self
 
-    def preferring(self, method: str | None) -> "Training":
+    def preferring(self, method: str | None) -> Training:
         """With that method, unless one was named, or has a given setting that `method` lacks."""
         given = self.given()
         if not method or "method" in given:
@@ -157,7 +157,7 @@ class Training(Choice[Method]):
                 f"{self.method} is not pre-trained: it takes no encoder or unlabelled set"
             )
 
-    def on(self, encoder: Pretraining) -> "Training":
+    def on(self, encoder: Pretraining) -> Training:
         """With the shape that an encoder gives the network, which may use only its lower layers."""
         self.check_takes_encoder()
         shape = {"layers": encoder.layers, "context": encoder.context}

@@ -31,7 +31,7 @@ class Network(Classifier):
     output: Dense
 
     def __init__(
-        self, task: Task, layout: Layout, settings: "NetworkMethod", encoder: Encoder | None
+        self, task: Task, layout: Layout, settings: NetworkMethod, encoder: Encoder | None
     ) -> None:
         super().__init__(task)
         self.layout, self.settings = layout, settings

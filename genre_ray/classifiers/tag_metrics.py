@@ -45,7 +45,7 @@ class Tagged:
             values += [estimate.value for estimate in estimates]
             influences += [estimate.influence for estimate in estimates]
         count = max(1, len(self.scored))
-        means = map(Estimate, (values / count).tolist(), influences / count)
+        means = map(Estimate, (values / count).tolist(), influences / count, strict=True)
         return dict(zip(_MEASURES, means, strict=True))
 
 

@@ -71,7 +71,7 @@ def _execute(name: str, words: Sequence[str]) -> None:
     with quiet_terminal() as terminal:
         try:
             commands[name].carry_out(terminal, settings)
-        except (GenreRayError, ValidationError, OSError):
+        except GenreRayError, ValidationError, OSError:
             raise
         except (Exception, SystemExit) as error:  # a library's exit would be a silent one
             traceback.print_exc()

@@ -81,7 +81,7 @@ def decode(excerpt: Excerpt, opener: Callable[[Excerpt], BinaryIO] = Excerpt.ope
         raise BadTrackError(
             "unreadable", f"not audio in a format that genre-ray reads: {error.strerror}"
         ) from None
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+    except FileNotFoundError, IsADirectoryError, NotADirectoryError:
         raise BadTrackError("missing", "no such file") from None
     except PermissionError:
         raise BadTrackError("denied", "no permission to read the file") from None

@@ -110,7 +110,7 @@ def _read_parquet(uri: str, any_length: bool) -> pa.Table:
         if file.metadata.num_rows > catalog.MAX_TRACKS and not any_length:
             raise catalog.too_many(uri)
         table = file.read()
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise GenreRayError(f"{uri} is not a readable Parquet file") from None
     cells = [
         (name, _text_column(uri, columns.whole(column)))

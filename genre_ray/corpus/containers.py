@@ -21,7 +21,7 @@ _OGG_FIRST_PAGE = b"OggS\x00\x02" + bytes(8)  # version, first-page flag, positi
 _LARGEST_ALLOCATION = 1 << 31  # FFmpeg refuses more, whatever the machine has
 
 
-def containers(file: BinaryIO) -> Generator[InputContainer | None, None, None]:
+def containers(file: BinaryIO) -> Generator[InputContainer | None]:
     """The file's container, or one for each link of a chained Ogg; None for a damaged link.
 
     FFmpeg would decode later links with the first one's codebooks. Each is closed by the next.
@@ -88,7 +88,7 @@ def _behind_id3(file: BinaryIO, start: int) -> InputContainer:
     return _open(_View(file, 0), "mp3" if is_mp3 else None)
 
 
-def _open(view: "_View", name: str | None = None) -> InputContainer:
+def _open(view: _View, name: str | None = None) -> InputContainer:
     view.seek(0, io.SEEK_SET)
     return av.open(view, "r", name, container_options=_NO_FOLLOWING)
 
@@ -115,7 +115,7 @@ class _View:
             offset += self._start
         try:
             return self._file.seek(offset, whence) - self._start
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return -1
         except OSError as error:
             if error.errno != errno.EINVAL:

@@ -106,7 +106,7 @@ class Decoder:
                 audio = Audio(self._receive(samples), *rest)
                 self._begin(excerpts[1:])
                 return audio
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             error = self._cause_of_death(child.wait(), excerpts[0].uri)
             self.close()
             raise error from None
@@ -229,5 +229,5 @@ def _fault(error: Exception, uri: str) -> GenreRayError:
 if __name__ == "__main__":
     try:
         _serve(Connection(int(sys.argv[1])))
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         os._exit(0)

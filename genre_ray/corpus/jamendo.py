@@ -126,7 +126,7 @@ def _page(client: Client, url: str, query: dict[str, str]) -> dict[str, Any]:
         try:
             reply = json.loads(client.get(url, query))
             code = reply["headers"]["code"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise GenreRayError(f"{url} did not answer as Jamendo's API does") from None
         if code == 0:
             return reply

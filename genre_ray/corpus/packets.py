@@ -126,14 +126,14 @@ class FrameReader:
             raise_if_out_of_memory(error)
             self.damaged_packets += 1
 
-    def _packets(self, seek_second: float) -> Iterator["av.Packet[av.AudioStream]"]:
+    def _packets(self, seek_second: float) -> Iterator[av.Packet[av.AudioStream]]:
         if seek_second and self._format == "mp3":
             return self._mp3_packets_from(seek_second)
         if seek_second:
             self.container.seek(round(seek_second * av.time_base))
         return self.container.demux(self._stream)
 
-    def _mp3_packets_from(self, seek_second: float) -> Iterator["av.Packet[av.AudioStream]"]:
+    def _mp3_packets_from(self, seek_second: float) -> Iterator[av.Packet[av.AudioStream]]:
         """FFmpeg's own seek also reads every packet, but counts a tag or junk as a frame's time.
 
         Where the file has any such packet or changes its layout, as joined files do, this gives
@@ -166,7 +166,7 @@ class FrameReader:
             yield frame
 
 
-def _mp3_header(packet: "av.Packet[av.AudioStream]") -> int:
+def _mp3_header(packet: av.Packet[av.AudioStream]) -> int:
     return int.from_bytes(memoryview(packet)[:4]) if packet.size else 0
 
 

@@ -26,7 +26,7 @@ class Weights(NamedTuple):
     decoder_bias: torch.Tensor
 
     @classmethod
-    def of(cls, flat: torch.Tensor, inputs: int) -> "Weights":
+    def of(cls, flat: torch.Tensor, inputs: int) -> Weights:
         units = (len(flat) - inputs) // (2 * inputs + 1)
         encoder, decoder, *biases = flat.split([units * inputs] * 2 + [units, inputs])
         return cls(encoder.view(units, inputs), decoder.view(units, inputs), *biases)
@@ -52,7 +52,7 @@ class Data(NamedTuple):
 def sparse_objective(
     flat: torch.Tensor,
     data: Data,
-    settings: "Autoencoders",
+    settings: Autoencoders,
     workers: Workers,
     corrupt: Callable[[torch.Tensor], torch.Tensor] = lambda values: values,
 ) -> Evaluation:
@@ -107,7 +107,7 @@ def sparse_objective(
 
 
 def batch_objective(
-    flat: torch.Tensor, batch: Batch, settings: "Autoencoders", workers: Workers, *, is_first: bool
+    flat: torch.Tensor, batch: Batch, settings: Autoencoders, workers: Workers, *, is_first: bool
 ) -> Evaluation:
     """One mini-batch of any kind of layer. Its ρ̂ is the batch's, over all workers."""
     values = batch.values
@@ -121,7 +121,7 @@ def batch_objective(
 
 
 def _contrastive_divergence(
-    flat: torch.Tensor, batch: Batch, settings: "Autoencoders", workers: Workers, *, gaussian: bool
+    flat: torch.Tensor, batch: Batch, settings: Autoencoders, workers: Workers, *, gaussian: bool
 ) -> Evaluation:
     """CD-1 (Hinton, 2002). Visible units are Gaussian in the first layer, then Bernoulli.
 

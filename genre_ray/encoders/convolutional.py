@@ -129,7 +129,7 @@ class CodedTextures(Textures):
     digest: str = ""  # stands for the encoder, where rows are remembered
 
     @classmethod
-    def of(cls, encoder: ConvolutionalEncoder) -> "CodedTextures":
+    def of(cls, encoder: ConvolutionalEncoder) -> CodedTextures:
         return cls(encoder.view.layout, encoder=encoder)
 
     @cached_property

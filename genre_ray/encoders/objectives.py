@@ -77,7 +77,7 @@ class Objective(Settings):
         self,
         tracks: TrackFrames,
         workers: Workers,
-        cache: "EncoderCache",
+        cache: EncoderCache,
         watch: Watcher | None = None,
     ) -> Encoder:
         """Called on every worker, by `EncoderCache.trained`."""
@@ -86,7 +86,7 @@ class Objective(Settings):
         """The settings that suit so much audio, unless others are given."""
         return {}
 
-    def stages(self) -> list["Objective"]:
+    def stages(self) -> list[Objective]:
         """Those whose encoders this one is built on, from the bottom up, and then itself."""
         return [self]
 

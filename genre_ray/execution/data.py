@@ -5,7 +5,7 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,15 +18,13 @@ from genre_ray.features.settings import Extraction
 from genre_ray.features.tracks import Request, Track, decoded, to_decode, transformed
 from genre_ray.threads import compute_threads
 
-T = TypeVar("T")
-
 _FEW_BYTES_PER_SECOND = 16_000  # to guess a whole song's length from its size
 # Ray's default is to retry a dead worker's task for ever.
 _TASK_RETRIES = 10
 _ACTORS_PER_GPU = 4  # each also serialises and uploads, which leaves its GPU idle
 
 
-def map_tracks(
+def map_tracks[T](
     function: Callable[[Iterable[Track]], list[T]],
     batches: list[list[Request]],
     extraction: Extraction,
@@ -59,7 +57,7 @@ def map_tracks(
 
 
 @dataclass(frozen=True)
-class _Job(Generic[T]):
+class _Job[T]:
     function: Callable[[Iterable[Track]], list[T]]
     settings: Extraction
     trust_remote_code: bool = False
@@ -80,14 +78,16 @@ class _Job(Generic[T]):
         return self.function(transformed(tracks, self.settings, device))
 
 
-def _here(batches: list[list[Request]], job: _Job[T]) -> Iterator[list[T]]:
+def _here[T](batches: list[list[Request]], job: _Job[T]) -> Iterator[list[T]]:
     for batch in batches:
         with compute_threads(spare=1):  # for the decoder
             results = job.run(batch)
         yield results
 
 
-def _on_ray(batches: list[list[Request]], job: _Job[T], resources: Resources) -> Iterator[list[T]]:
+def _on_ray[T](
+    batches: list[list[Request]], job: _Job[T], resources: Resources
+) -> Iterator[list[T]]:
     gpus = cluster.capacity(resources).gpus
     import ray.data
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -14,11 +14,8 @@ from genre_ray.execution.settings import Resources
 from genre_ray.threads import training_threads
 from genre_ray.training.workers import Workers
 
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
 
-
-def run_each(
+def run_each[Piece, Result](
     function: Callable[[Piece, Workers], Result],
     pieces: Sequence[Piece],
     resources: Resources,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -16,13 +16,11 @@ from genre_ray.execution.tasks import alone
 from genre_ray.threads import MOST_THREADS, training_threads
 from genre_ray.training.workers import Workers
 
-T = TypeVar("T")
-
 _RESTARTS = 5
 _MOST_WORKERS_PER_CPU = 4
 
 
-def on_workers(
+def on_workers[T](
     work: Callable[[Workers], T], resources: Resources, *, seconds: float, cache: str
 ) -> T:
     """Run `work` on every worker and return the leader's result.

@@ -22,10 +22,10 @@ class Layout(NamedTuple):
     paths: Paths | None = None  # if the frames are scattering
     modulations: tuple[tuple[int, int], ...] = ()  # if steadied: each later column's band and rate
     learned: int = 0  # the first columns, if any, that come from a pretrained encoder
-    folded: "Layout | None" = None  # if the others are several shorter frames, side by side
+    folded: Layout | None = None  # if the others are several shorter frames, side by side
 
     @property
-    def plain(self) -> "Layout | None":
+    def plain(self) -> Layout | None:
         """Of what is not `learned`, if anything."""
         return self.folded if self.learned else self
 

@@ -45,7 +45,7 @@ class Spectra(NamedTuple):
         """The numbers of the frames that are not silent beside the loudest."""
         return np.flatnonzero(self.power >= _SILENCE * self.power.max())
 
-    def take(self, frames: np.ndarray | slice) -> "Spectra":
+    def take(self, frames: np.ndarray | slice) -> Spectra:
         return Spectra(self.bands[frames], self.modulations[frames])
 
 

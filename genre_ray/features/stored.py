@@ -61,5 +61,5 @@ def is_current(record: Row, request: Request) -> bool:
 
     try:
         return not with_retries(is_chained)
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         return False

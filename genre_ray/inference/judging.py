@@ -42,7 +42,7 @@ class _Hearing(NamedTuple):
 class Judge:
     """A row holds the probabilities of `KINDS` and then the classes', with NaN for unknown ones."""
 
-    model: "Model"
+    model: Model
     settings: Judging
     step_seconds: float = 5
 

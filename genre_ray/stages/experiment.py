@@ -48,9 +48,7 @@ class Experiment:
     folds: list[Fold]
 
     @classmethod
-    def of(
-        cls, inputs: Inputs, splitting: Splitting, rivals: Sequence[Inputs] = ()
-    ) -> "Experiment":
+    def of(cls, inputs: Inputs, splitting: Splitting, rivals: Sequence[Inputs] = ()) -> Experiment:
         """A cross-validation, on the tracks whose features all `rivals` have too."""
         tracks = inputs.features.tracks
         is_kept = np.ones(len(tracks), bool)
@@ -62,7 +60,7 @@ class Experiment:
         return cls(inputs, data, data.folds())
 
     @classmethod
-    def for_model(cls, inputs: Inputs, splitting: Splitting, *, trial: bool) -> "Experiment":
+    def for_model(cls, inputs: Inputs, splitting: Splitting, *, trial: bool) -> Experiment:
         """With every class, since none needs testing. A `trial` holds some tracks out."""
         tracks, training = inputs.features.tracks, inputs.training
         data = labelled(
@@ -81,7 +79,7 @@ class Experiment:
         tracks = TrackFrames.of_set(self.inputs.features).take(self._rows)
         return TrainingSet(tracks, self.data.targets, np.zeros(len(tracks), bool), self.data.groups)
 
-    def without_test_tracks(self) -> "Experiment":
+    def without_test_tracks(self) -> Experiment:
         """With every test recording, and its copies, taken out of the unlabelled set."""
         inputs = self.inputs
         if not (inputs.unlabelled and self.folds):

@@ -41,17 +41,17 @@ class Inputs:
     def copies(self) -> np.ndarray:
         return copy_groups(self.recordings)
 
-    def pretrained_by(self, recipe: Pretraining) -> "Inputs":
+    def pretrained_by(self, recipe: Pretraining) -> Inputs:
         recipe = recipe.sized_for(TrackFrames.of_set(self.unlabelled or self.features))
         return replace(self, training=self.training.on(recipe), recipe=recipe)
 
-    def without_pretraining(self) -> "Inputs":
+    def without_pretraining(self) -> Inputs:
         """The same layers from a random start, or the method's own if the objective chose them."""
         has_own = self.recipe and self.recipe.chosen.sizes_itself
         given = {k: v for k, v in self.training.given().items() if not (has_own and k in SHAPE)}
         return Inputs(self.source, self.space, self.features, Training(**given))
 
-    def for_rival(self, method: str) -> "Inputs":
+    def for_rival(self, method: str) -> Inputs:
         """For another method with its own defaults, pre-trained in the same way if it can be."""
         shared = {name: getattr(self.training, name) for name in ("precision", "seed")}
         shared |= self.training.labelling()

@@ -125,7 +125,7 @@ def _moments(
 
 def _drawer(
     uri: str, job: str, overwrite: bool, tracks: int
-) -> Callable[[list[Timeline], "Task"], None]:
+) -> Callable[[list[Timeline], Task], None]:
     """Refuses now what could not be drawn or written later."""
     from genre_ray.evaluation import plots, timelines
 
@@ -136,7 +136,7 @@ def _drawer(
         )
     picture = plots.picture_at(uri, job, overwrite)
 
-    def draw(found: list[Timeline], task: "Task") -> None:
+    def draw(found: list[Timeline], task: Task) -> None:
         drawn = timelines.picture if task.is_exclusive else timelines.tag_picture
         if usable := [timeline for timeline in found if timeline]:
             picture.write(drawn(usable, task.classes))

@@ -54,7 +54,7 @@ class Workspace:
     def check_shared(self, *inputs: str) -> None:
         cluster.check_shared(outputs.marker_of(self.root), outputs.marker_of(self.cache), *inputs)
 
-    def check_replaces(self, training: "Training", classes: Collection[str] | None = None) -> None:
+    def check_replaces(self, training: Training, classes: Collection[str] | None = None) -> None:
         """Refuse to replace a model or a result by one of another label, or that lacks classes."""
         uris = (storage.join(self.root, name) for name in _RESULTS)
         if self.overwrite or not (uri := next(filter(storage.is_file, uris), None)):
@@ -63,7 +63,7 @@ class Workspace:
             earlier = json.loads(storage.read(uri))
             its, its_classes = earlier.get("settings", earlier)["training"], earlier["classes"]
             its_label = label_options(its["label"], its.get("multi_label", False))
-        except (ValueError, KeyError):  # it is damaged, so nothing is lost
+        except ValueError, KeyError:  # it is damaged, so nothing is lost
             return
         kept = set(map(spelling_key, its_classes if classes is None else classes))
         label = label_options(training.label, training.multi_label)

@@ -4,13 +4,11 @@ import random
 import re
 import time
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, Literal, NamedTuple, Protocol, TypeVar
+from typing import BinaryIO, Literal, NamedTuple, Protocol
 
 from genre_ray.errors import StorageUnavailableError
 
 RETRY_SECONDS = 600
-
-T = TypeVar("T")
 
 
 class FileInfo(NamedTuple):
@@ -44,7 +42,7 @@ class Store(Protocol):
     def check_access(self, uri: str) -> None: ...
 
 
-def with_retries(action: Callable[[], T]) -> T:
+def with_retries[T](action: Callable[[], T]) -> T:
     """Repeat `action`, backing off, for as long as an outage may last."""
     deadline = time.monotonic() + RETRY_SECONDS
     pause = 0.25

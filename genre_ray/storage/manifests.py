@@ -28,7 +28,7 @@ class Format(NamedTuple):
         try:
             content = json.loads(storage.read(self.uri(folder)))
             newer = content["version"] > self.version
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise GenreRayError(f"{self.uri(folder)} is damaged") from None
         if newer:
             raise GenreRayError(

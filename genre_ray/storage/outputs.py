@@ -74,7 +74,7 @@ class OutputFile:
             return []
         try:
             record: Any = json.loads(storage.read(self._record_uri))
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             reason = "exists, and nothing shows that this command wrote it"
         else:
             if record["job"] != self.job:

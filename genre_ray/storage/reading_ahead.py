@@ -3,15 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.pool import AsyncResult, ThreadPool
-from typing import TypeVar
-
-Name = TypeVar("Name")
-Content = TypeVar("Content")
 
 MOST_AHEAD = 8
 
 
-def read_ahead(
+def read_ahead[Name, Content](
     read: Callable[[Name], Content], names: Iterable[Name], ahead: int = MOST_AHEAD
 ) -> Iterator[Content]:
     """As `map`, with up to `ahead` further reads under way on other threads."""

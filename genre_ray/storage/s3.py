@@ -151,7 +151,7 @@ def _translated(uri: str) -> Iterator[None]:
     except _DROPPED as error:
         name = type(error).__name__
         raise StorageUnavailableError(f"S3 did not answer for {uri} ({name})") from None
-    except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError):
+    except exceptions.NoCredentialsError, exceptions.PartialCredentialsError:
         raise GenreRayError(
             f"no S3 credentials for {uri}: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         ) from None

@@ -7,7 +7,7 @@ treat the end of one as followed by the start of the next.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from genre_ray.storage.reading_ahead import MOST_AHEAD, read_ahead
 if TYPE_CHECKING:
     from genre_ray.features.feature_set import FeatureSet
 
-T = TypeVar("T")
 Source = np.ndarray | Callable[[], np.ndarray]
 
 _TRACKS_PER_BLOCK = 32
@@ -42,7 +41,7 @@ class TrackFrames:
     excerpts: np.ndarray
 
     @classmethod
-    def of_set(cls, features: "FeatureSet", layout: Layout | None = None) -> Self:
+    def of_set(cls, features: FeatureSet, layout: Layout | None = None) -> Self:
         from genre_ray.features.shards import read_frames  # the rest needs no pyarrow
 
         tracks = features.tracks
@@ -71,7 +70,7 @@ class TrackFrames:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def in_memory(self) -> "TrackFrames":
+    def in_memory(self) -> TrackFrames:
         return self.of_arrays(self.mapped(np.copy), self.layout)
 
     def take(self, positions: np.ndarray) -> Self:
@@ -104,6 +103,6 @@ class TrackFrames:
         for positions, tracks in zip(blocks, self.load(blocks), strict=True):
             yield from zip(positions.tolist(), tracks, strict=True)
 
-    def mapped(self, function: Callable[[np.ndarray], T]) -> list[T]:
+    def mapped[T](self, function: Callable[[np.ndarray], T]) -> list[T]:
         results = {position: function(track) for position, track in self.each()}
         return [results[position] for position in range(len(self))]

@@ -154,7 +154,7 @@ def _read(source: str, file: Path) -> dict[str, Any]:
         raise GenreRayError(
             f"hf:{source} has no {file.name}, so it is no audio model in the format of transformers"
         ) from None
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise GenreRayError(f"{file} is not a JSON object") from None
 
 

@@ -146,8 +146,7 @@ class PretrainedExtractor(Extractor):
                 music = without_pauses(waveform, self.sample_rate)
                 yield from (window_at(music, start, length) for start in starts)
 
-        windows = each_window()
-        while batch := list(itertools.islice(windows, size)):
+        for batch in itertools.batched(each_window(), size, strict=False):
             done.extend(_network(self, device)(np.stack(batch)))
             while counts and len(done) >= counts[0]:
                 yield self._frames(np.stack(done[: counts[0]]))

@@ -49,7 +49,7 @@ class Network:
                 self._model = _load(checkpoint, folder, max(1, *layers), self._dtype).to(device)
                 self._inputs = _preprocessor(checkpoint, folder, self._model.config, device)
             blocks = self._model.get_submodule(FAMILIES[checkpoint.family].blocks)
-        except (GenreRayError, MemoryError, torch.OutOfMemoryError):
+        except GenreRayError, MemoryError, torch.OutOfMemoryError:
             raise
         except Exception as error:  # whatever a stranger's files make transformers raise
             raise GenreRayError(

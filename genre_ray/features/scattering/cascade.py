@@ -139,7 +139,7 @@ class Cascade:
         times = (np.arange(2 * MARGIN_HOPS * rate) / rate - MARGIN_HOPS) * self._hop
         averaging = (bank.low_pass_in_time(times) * self._hop / rate).reshape(-1, rate)
         return _Modulations(
-            list(map(_Modulation, parents[indices].tolist(), starts, filters)),
+            list(map(_Modulation, parents[indices].tolist(), starts, filters, strict=True)),
             torch.tensor(averaging, dtype=torch.float32, device=self._device),
         )
 

@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,8 +10,6 @@ from genre_ray.errors import GenreRayError
 from genre_ray.features.scattering.cascade import MARGIN_HOPS, Cascade
 from genre_ray.features.scattering.columns import banks, check_shape, columns
 from genre_ray.memory import reuse_freed_arrays
-
-Signal = TypeVar("Signal", np.ndarray, torch.Tensor)
 
 # Audio is cut into overlapping blocks of one of these lengths, in hops. The longest keeps the
 # transforms inside the CPU's cache, and 30 s is exactly three of them.
@@ -53,7 +50,7 @@ class Scattering(torch.nn.Module):
             ]
         )
 
-    def forward(self, waveform: Signal) -> Signal:
+    def forward[Signal: (np.ndarray, torch.Tensor)](self, waveform: Signal) -> Signal:
         if not isinstance(waveform, torch.Tensor):
             return self.forward(
                 torch.from_numpy(np.require(waveform, requirements=["C", "W"]))
