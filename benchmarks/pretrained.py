@@ -1,23 +1,16 @@
-"""The speed and steadiness of pretrained encoders (docs/pretrained.md).
+"""A pretrained encoder's CPU seconds a clip, beside the model's example in transformers.
 
-python -m benchmarks.pretrained speed NAME AUDIO    beside the model's example in transformers
-python -m benchmarks.pretrained steady FEATURES     of one fold's test tracks; reads their audio
+python -m benchmarks.pretrained NAME AUDIO
 """
 
 import argparse
 import time
 
-import numpy as np
-import soxr
 import torch
 import transformers
 
 import genre_ray
 from genre_ray import Extraction
-from genre_ray.features.feature_set import FeatureSet
-from genre_ray.inference.estimators import TrackClassifier
-from genre_ray.training.folds import deal
-from genre_ray.training.tracks import TrackFrames
 
 
 def example(name, dtype):
@@ -56,51 +49,13 @@ def speed(options):
         print(f"| {name} | {(time.process_time() - start) / len(clips[1:]):.2f} |", flush=True)
 
 
-def steady(options):
-    features = FeatureSet.open(options.features)
-    extractor, tracks = features.settings.chosen, features.tracks.to_pandas()
-    frames = TrackFrames.of_set(features).mapped(lambda track: track[0])
-    labels, groups = (tracks[name].factorize()[0] for name in ("genre", "artist"))
-    is_test = deal(labels, groups, len(tracks) // options.clips, seed=0) == 0
-    classifier = TrackClassifier(extractor.default_method, extraction=features.settings)
-    rest = np.flatnonzero(~is_test)
-    classifier.fit([frames[n] for n in rest], labels[rest], groups[rest])
-
-    rate = extractor.sample_rate
-
-    def via_16_khz(file):
-        """Kept as 16-bit samples."""
-        return (genre_ray.load_audio(file, duration=30, sample_rate=16_000) * 2**15).round() / 2**15
-
-    files = tracks["location"][is_test]
-    clips = [genre_ray.load_audio(file, duration=30, sample_rate=rate) for file in files]
-    versions = {
-        "−20 dB": [clip / 10 for clip in clips],
-        "last 2 s silent": [np.pad(clip[: -2 * rate], (0, 2 * rate)) for clip in clips],
-        "via 16 kHz": [soxr.resample(via_16_khz(file), 16_000, rate) for file in files],
-        "via 8 kHz": [soxr.resample(soxr.resample(c, rate, 8000), 8000, rate) for c in clips],
-        "5 s clip": [clip[10 * rate : 15 * rate] for clip in clips],
-    }
-    before = classifier.predict([frames[n] for n in np.flatnonzero(is_test)])
-    print(f"| unchanged | {(before == labels[is_test]).sum()} | {len(before)} |")
-    for name, changed in versions.items():
-        found = classifier.predict(list(extractor.transform_each(changed, "cpu")))
-        right, same = (found == labels[is_test]).sum(), (found == before).sum()
-        print(f"| {name} | {right} | {same} |", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(required=True)
-    for function, arguments in ((speed, ["name", "audio"]), (steady, ["features"])):
-        command = commands.add_parser(function.__name__)
-        command.set_defaults(function=function)
-        command.add_argument("--clips", type=int, default=40)
-        for name in arguments:
-            command.add_argument(name)
-    options = parser.parse_args()
+    parser.add_argument("name")
+    parser.add_argument("audio")
+    parser.add_argument("--clips", type=int, default=40)
     torch.set_num_threads(1)
-    options.function(options)
+    speed(parser.parse_args())
 
 
 if __name__ == "__main__":

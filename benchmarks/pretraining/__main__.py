@@ -16,15 +16,16 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from benchmarks.pretraining import table
-from benchmarks.pretraining.sets import collections_of, frames_of
+from benchmarks.pretraining.sets import collection_of, copies_among, frames_of
 from benchmarks.pretraining.trials import ours, pretrained, scored
-from genre_ray import Extraction
+from genre_ray import Extraction, extract
 from genre_ray.execution.cluster import ray_scope
 from genre_ray.training.workers import Workers
 
 CLIPS = (100, 400, 1600)
+TEACHER = "whisper-base"
 ENCODERS = {
-    "whisper-base": {"features": "hf:openai/whisper-base"},
+    TEACHER: {"features": "hf:openai/whisper-base"},
     "whisper-small with scattering": {
         "features": "hf:openai/whisper-small",
         "with_scattering": True,
@@ -35,22 +36,36 @@ ENCODERS = {
 class Study:
     def __init__(self, work, sources, device):
         self.work, self.sources, self.workers = work, sources, Workers(device=device)
-        self.collections, self.tables = collections_of(sources, work)
+        sets = [self._features(name, "scattering") for name in sources]
+        copies = np.split(copies_among(sets), np.cumsum([len(each.tracks) for each in sets[:-1]]))
+        self.collections, self.tables = {}, {}
+        for name, *own in zip(sources, sets, copies, strict=True):
+            is_table = sources[name].endswith(".csv")
+            self.collections[name], self.tables[name] = collection_of(*own, is_labelled=is_table)
 
     def learner(self, row, name):
         own, (kind, _, clips) = self.collections[name], row.partition(", ")
         if row == "musicnn":
             return self._musicnn(name)
         if row in ENCODERS:
-            folder = (
-                self.work / row / name if row != "whisper-base" else self.work / "teacher" / name
-            )
-            parts = self.sources[name], folder, Extraction(**ENCODERS[row]), self.tables[name]["id"]
-            return ours(own._replace(tracks=frames_of(*parts)), self.workers, method="kernel-ridge")
-        if clips:
-            encoder = pretrained(self.collections, name, int(clips), self.workers, objective=kind)
-            return ours(own, self.workers, encoder)
-        return ours(own, self.workers, method=row)
+            own = own._replace(tracks=self._frames(name, row))
+            return ours(own, self.workers, method="kernel-ridge")
+        if not clips:
+            return ours(own, self.workers, method=row)
+        every = {
+            key: each._replace(teacher=self._frames(key, TEACHER) if kind == "distil" else None)
+            for key, each in self.collections.items()
+        }
+        cache = str(self.work / "encoders")
+        encoder = pretrained(every, name, int(clips), self.workers, cache, objective=kind)
+        return ours(own, self.workers, encoder)
+
+    def _features(self, name, kind):
+        extraction = Extraction(**ENCODERS.get(kind, {}))
+        return extract(self.sources[name], out=self.work / kind / name, extraction=extraction)
+
+    def _frames(self, name, kind):
+        return frames_of(self._features(name, kind), self.tables[name])
 
     def results(self, row):
         found = {}

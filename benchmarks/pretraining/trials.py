@@ -21,15 +21,15 @@ class Collection(NamedTuple):
     """All its arrays have one entry a track."""
 
     tracks: TrackFrames
-    teacher: TrackFrames
     recordings: np.ndarray  # copies share a number, across collections too
     task: Task | None = None
     targets: np.ndarray | None = None
     groups: np.ndarray | None = None
     folds: tuple = ()
+    teacher: TrackFrames | None = None
 
 
-def pretrained(collections, name, clips, workers, **settings):
+def pretrained(collections, name, clips, workers, cache=None, **settings):
     """On `clips` of the other collections' recordings, of which none occurs in that one."""
     others = [own for other, own in collections.items() if other != name]
     recordings = np.concatenate([own.recordings for own in others])
@@ -45,18 +45,25 @@ def pretrained(collections, name, clips, workers, **settings):
     with tempfile.TemporaryDirectory() as folder:
         if recipe.objective == "distil":
             tracks = with_targets(tracks, joined([own.teacher for own in others]), folder)
-        return EncoderCache().trained(recipe.chosen, tracks, workers)
+        return EncoderCache(cache, f"{name} {clips}").trained(recipe.chosen, tracks, workers)
+
+
+def fitted(collection, rest, is_validation, workers, encoder=None, **settings):
+    tracks, targets, groups = collection.tracks, collection.targets, collection.groups
+    classifier = Training(**settings).build(collection.task, tracks.layout, encoder)
+    parts = tracks.take(rest), targets[rest], is_validation, groups[rest]
+    classifier.fit(TrainingSet(*parts, Checkpointer(workers)))
+    return classifier
 
 
 def ours(collection, workers, encoder=None, **settings):
     """A learner: (training positions, validation mask, test positions) -> probabilities."""
 
     def learn(rest, is_validation, test):
-        tracks, targets, groups = collection.tracks, collection.targets, collection.groups
-        classifier = Training(**settings).build(collection.task, tracks.layout, encoder)
-        parts = tracks.take(rest), targets[rest], is_validation, groups[rest]
-        classifier.fit(TrainingSet(*parts, Checkpointer(workers)))
-        return [scores.probabilities for scores in tracks.take(test).mapped(classifier.scores)]
+        classifier = fitted(collection, rest, is_validation, workers, encoder, **settings)
+        return [
+            each.probabilities for each in collection.tracks.take(test).mapped(classifier.scores)
+        ]
 
     return learn
 
