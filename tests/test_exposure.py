@@ -26,7 +26,7 @@ ENDLESS = ["--layers", 64, "--optimizer", "adam", "--passes", 10**6, "--checkpoi
 
 # Room for the driver and its threads, but not for the heads' object stores.
 _UNDER_A_MEMORY_LIMIT = """
-import psutil, ray, resource, genre_ray.stages.extraction
+import psutil, ray, resource, genre_ray.stages.extract
 limit = psutil.Process().memory_info().vms + 2**30
 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 """
