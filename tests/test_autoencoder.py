@@ -203,7 +203,10 @@ def test_an_interrupted_stack_resumes_exactly(place, changes):
         (EncoderCache(place, "other"), settings),
     ]:
         assert other_cache.checkpointer(other, Workers()).resume() is None
+    draft = f"{cache.checkpointer(settings, Workers()).folder}/.of-a-killed-worker.part"
+    storage.write(draft, b"half")
     resumed = pretrain_stack(tracks, settings, cache=cache, watch=interrupt)
+    assert not storage.is_file(draft)
     assert steps[4] >= 4
     torch.testing.assert_close(resumed.state_dict(), pretrain_stack(tracks, settings).state_dict())
     logged = b"".join(storage.read(file.uri) for file in storage.walk(f"{place}/logs"))

@@ -40,7 +40,7 @@ def frames(music, tmp_path_factory):
 
 
 def wait_for_checkpoint(out, process):
-    wait_for(lambda: list(out.glob("cache/checkpoints/*.safetensors")) or process.poll())
+    wait_for(lambda: list(out.glob("cache/checkpoints/*/checkpoint.json")) or process.poll())
     assert process.poll() is None, process.communicate()
 
 
@@ -63,7 +63,8 @@ def is_part_of_job(process):
 
 def assert_nothing_left(processes, out):
     wait_for(lambda: not alive(processes), seconds=30)
-    assert not list(out.rglob("*.part"))
+    # Ray kills its workers. Their checkpoint's folder is cleared when the training is finished.
+    assert {draft.parent.parent.name for draft in out.rglob("*.part")} <= {"checkpoints"}
     assert not list(out.rglob(".ray-train"))
 
 

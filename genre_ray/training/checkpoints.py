@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -66,9 +67,11 @@ class Checkpointer:
         self.advance(len(self.history), len(self.history))
 
     def discard(self) -> None:
-        """Once the run's result is stored."""
+        """Once the run's result is stored. What a killed worker left half written goes too."""
         if self.folder and self.workers.is_leader:
             weights.delete(_FORMAT, self.folder)
+            with suppress(OSError):
+                storage.delete_folder(self.folder)
 
     def _write_logs(self) -> None:
         """One more TensorBoard file each time, since an object store cannot append."""
