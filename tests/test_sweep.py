@@ -11,6 +11,7 @@ import torch
 import genre_ray
 from genre_ray import Extraction, GenreRayError, Pretraining, Resources, Search, Splitting, Training
 from genre_ray.encoders.saved import SavedEncoder
+from genre_ray.stages.trials import Sweep
 from tests import processes
 from tests.test_evaluate import rewritten
 
@@ -20,8 +21,10 @@ SHORT = Pretraining(iterations=12)
 
 
 def test_a_grid_outlives_a_failure_resumes_and_leaves_a_usable_config(
-    head, features, other_features, tmp_path
+    head, features, other_features, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(Sweep, "beats_controls", True)  # which 16 units do not
+
     def sweep(*betas):
         search = Search(beta=betas, layers="16/16,8", early_stop=False)
         return genre_ray.sweep(
@@ -89,6 +92,8 @@ def test_ctrl_c_says_so_and_the_same_command_goes_on(head, features, tmp_path):
         tmp_path,
         "--layers",
         400,
+        "--iterations",
+        80,
         "--checkpoint-seconds",
         0,
     ]
@@ -179,8 +184,6 @@ def test_in_run_a_fold_chooses_beta_without_its_test_tracks(
 def test_a_contrastive_sweep_has_controls_and_recommends_only_what_beats_them(
     features, other_features, tmp_path, monkeypatch
 ):
-    from genre_ray.stages.trials import Sweep
-
     def recommended(beats_controls):
         monkeypatch.setattr(Sweep, "beats_controls", beats_controls)
         result = genre_ray.sweep(

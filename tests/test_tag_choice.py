@@ -190,3 +190,8 @@ def test_folds_keep_groups_whole_and_spread_rare_tags_better_than_chance(seed, c
     assert 0.07 < held.mean() < 0.15
     assert set(groups[held]).isdisjoint(groups[~held])
     assert (tags[~held].any(0) == tags.any(0)).all()
+
+
+def test_a_trial_whose_test_tracks_all_have_the_same_tags_is_not_made(tmp_path):
+    rows = (f"{n}.mp3,a{n // 3},{'rock;pop' if n // 3 % 2 else 'jazz'}" for n in range(24))
+    assert read(catalog_of(tmp_path, "\n".join(["path,artist,tags", *rows]))).trial() == []

@@ -54,7 +54,11 @@ class Labelled:
         if self.splitting.split == "given":
             return [self._given()]
         can_hold_out = self.members.sum(0).min() > 1 or len(self.targets) > 20
-        return [self._holdout()] if can_hold_out else []
+        if not can_hold_out:
+            return []
+        tested = self.members[(fold := self._holdout()).test]
+        # Tags are scored by ranking, which takes tracks with a tag and tracks without it.
+        return [fold] if self.task.is_exclusive or (tested != tested[0]).any() else []
 
     def folds(self) -> list[Fold]:
         if self.splitting.split == "given":
