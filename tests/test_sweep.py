@@ -57,7 +57,7 @@ def test_a_grid_outlives_a_failure_resumes_and_leaves_a_usable_config(
     ] == best.settings.model_dump(mode="json")
 
 
-def test_optuna_samples_its_ranges_stops_poor_trials_and_resumes(features, tmp_path):
+def test_optuna_samples_its_ranges_and_resumes(features, tmp_path):
     for count in (5, 10):
         search = Search(
             search="optuna", trials=count, beta=(0.1, 30), rho=(0.02, 0.3), layers="1/24"
@@ -65,8 +65,13 @@ def test_optuna_samples_its_ranges_stops_poor_trials_and_resumes(features, tmp_p
         result = genre_ray.sweep(features.uri, out=tmp_path, search=search, pretraining=SHORT)
         assert len({trial.point["beta"] for trial in result.trials}) == count
     assert all(0.1 <= trial.point["beta"] <= 30 for trial in result.trials)
-    assert {trial.status for trial in result.trials} == {"finished", "stopped early"}
     assert result.best().point["layers"] == "24"
+
+
+def test_a_poor_trial_that_follows_good_ones_is_stopped(features, tmp_path):
+    search = Search(beta=(1,), layers="24/25/26/27/1")
+    result = genre_ray.sweep(features.uri, out=tmp_path, search=search, pretraining=SHORT)
+    assert {trial.point["layers"]: trial.status for trial in result.trials}["1"] == "stopped early"
 
 
 def test_ray_train_workers_do_not_change_the_model(features, other_features, tmp_path):

@@ -54,11 +54,8 @@ class Labelled:
         if self.splitting.split == "given":
             return [self._given()]
         can_hold_out = self.members.sum(0).min() > 1 or len(self.targets) > 20
-        if not can_hold_out:
-            return []
-        tested = self.members[(fold := self._holdout()).test]
-        # Tags are scored by ranking, which takes tracks with a tag and tracks without it.
-        return [fold] if self.task.is_exclusive or (tested != tested[0]).any() else []
+        folds = [self._holdout()] if can_hold_out else []
+        return [fold for fold in folds if self._can_score(fold.test)]
 
     def folds(self) -> list[Fold]:
         if self.splitting.split == "given":
@@ -99,7 +96,13 @@ class Labelled:
 
     def _holdout(self) -> Fold:
         parts = min(10, self._group_count())
-        return self._fold(deal(self.targets, self.groups, parts, self.splitting.seed) == 0)
+        part = deal(self.targets, self.groups, parts, self.splitting.seed)
+        return self._fold(part == next((n for n in range(parts) if self._can_score(part == n)), 0))
+
+    def _can_score(self, test: np.ndarray) -> bool:
+        """Tags are scored by ranking, which takes tracks with a tag and tracks without it."""
+        tested = self.members[test]
+        return self.task.is_exclusive or bool((tested != tested[:1]).any())
 
     def _fold(self, is_test: np.ndarray, is_validation: np.ndarray | None = None) -> Fold:
         rest = np.flatnonzero(~is_test)
