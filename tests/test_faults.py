@@ -121,8 +121,8 @@ def test_submitted_jobs_train_a_model_though_a_worker_is_killed(
 
 def test_submitted_jobs_learn_tags(cluster, music, prefix, tmp_path):
     def job(name, *words):
-        script = ["--working-dir", ".", "--", f"jobs/{name}.py"]
-        finish(submit(*script, *words, env=cluster.environment))
+        # No --working-dir: these nodes share a disk, and one would unpack it over the other's.
+        finish(submit("--", processes.ROOT / f"jobs/{name}.py", *words, env=cluster.environment))
 
     uploaded(music, f"{prefix}/a")
     table = with_tags(music, tmp_path / "tracks.csv").read_text()

@@ -71,9 +71,11 @@ def _execute(name: str, words: Sequence[str]) -> None:
     with quiet_terminal() as terminal:
         try:
             commands[name].carry_out(terminal, settings)
-        except GenreRayError, ValidationError, OSError:
+        except GenreRayError, ValidationError, BrokenPipeError:
             raise
         except (Exception, SystemExit) as error:  # a library's exit would be a silent one
+            if isinstance(error, OSError) and (error.filename or not error.errno):
+                raise  # it names its path, or was given a message
             traceback.print_exc()
             summary = (str(error).strip().splitlines() or [""])[-1]
             raise GenreRayError(
