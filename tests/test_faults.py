@@ -77,9 +77,7 @@ def test_submitted_jobs_train_a_model_though_a_worker_is_killed(
     cluster, music, other_music, prefix
 ):
     def job(name, *words):
-        return submit(
-            "--working-dir", ".", "--", f"jobs/{name}.py", *words, env=cluster.environment
-        )
+        return submit("--", processes.ROOT / f"jobs/{name}.py", *words, env=cluster.environment)
 
     labelled, unlabelled = uploaded(music, f"{prefix}/a"), uploaded(other_music, f"{prefix}/b")
     finish(job("extract", unlabelled, "--out", f"{prefix}/features"))
