@@ -37,9 +37,9 @@ def test_with_every_track_a_landmark_it_is_scikit_learns_kernel_ridge():
     scale = StandardScaler().fit(points).transform
 
     def kernel(rows):  # a large constant is a bias that costs nothing
-        return rbf_kernel(scale(rows).astype(float), scale(points), gamma=0.7 / WIDTH) + 1e6
+        return rbf_kernel(scale(rows).astype(float), scale(points), gamma=0.5 / WIDTH) + 1e6
 
-    theirs = Reference(0.1, kernel="precomputed").fit(kernel(points), 2 * np.eye(2)[labels] - 1)
+    theirs = Reference(0.3, kernel="precomputed").fit(kernel(points), 2 * np.eye(2)[labels] - 1)
     ours, _ = machine(points, labels, 90)
     np.testing.assert_allclose(
         ours(torch.tensor(others)), theirs.predict(kernel(others)), atol=2e-3

@@ -21,8 +21,8 @@ from genre_ray.classifiers.task import Calibration, Task
 from genre_ray.training.examples import Examples
 from genre_ray.training.layers import Arrays, Scaler
 
-_GAMMA = 0.7  # of exp(−γ d²), where the mean d² between tracks is 2
-_LAMBDA = 0.1
+_GAMMA = 0.5  # of exp(−γ d²), where the mean d² between tracks is 2
+_LAMBDA = 0.3
 _OUTLIER = 3.0  # standard deviations
 _PARTS = 5
 _CALIBRATION_ROWS = 10_000
@@ -74,6 +74,7 @@ class KernelRidge(nn.Module):
             rows = self._similarities(self.points(vectors)).double()
             rows = torch.cat([rows, signs[:, None].expand(-1, rows.shape[1], -1)], 2)
             rows *= torch.from_numpy(shares[tracks] ** 0.5).to(device)[:, None, None]
+            rows[:, 1:] /= (rows.shape[1] - 1) ** 0.5  # all variants weigh as much as the excerpt
             for number in range(_PARTS):
                 own = rows[torch.from_numpy(part[tracks] == number).to(device)].flatten(0, 1)
                 sums[number].addmm_(own[:, :size].T, own)
