@@ -35,7 +35,7 @@ from genre_ray.training.examples import Examples
 from genre_ray.training.layers import Dense, Dropout, Scaler, keep_all
 from genre_ray.training.remembering import Remembered
 
-_USUAL_SHARE, _SHARE_DEVIATION = 0.85, 0.1  # a prior, since a few validation tracks say little
+_USUAL_SHARE, _SHARE_DEVIATION = 0.95, 0.1  # a prior, since a few validation tracks say little
 
 
 class TextureNet(NetworkMethod):
