@@ -1,6 +1,6 @@
-"""The tables of docs/results.md. It resumes, since every fold is cached in WORK.
+"""The papers' methods in docs/results.md. It resumes, since every fold is cached in WORK.
 
-python -m benchmarks.accuracy WORK LABELLED UNLABELLED [--tables default ablation ...]
+python -m benchmarks.accuracy WORK LABELLED UNLABELLED [--tables papers artists ...]
 """
 
 import argparse
@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import genre_ray
-from genre_ray import Pretraining, Resources, Splitting, Training
-from genre_ray.classifiers.intervals import accuracy_interval, paired_difference
+from genre_ray import Resources, Splitting, Training
+from genre_ray.classifiers.intervals import accuracy_interval
 from genre_ray.corpus.tables import write_table
 from genre_ray.execution.cluster import ray_scope
 
@@ -25,7 +25,7 @@ class Study:
     def __init__(self, work, labelled, unlabelled):
         self.work, self.labelled, self.unlabelled = work, labelled, unlabelled
 
-    def measure(self, split, seed, *, unlabelled=None, pretraining=None, folds=10, **training):
+    def measure(self, split, seed, *, unlabelled=None, folds=10, **training):
         """Whether each track was right, its group, and the metrics."""
         metrics = genre_ray.evaluate(
             self.labelled,
@@ -34,48 +34,24 @@ class Study:
             unlabelled=unlabelled,
             training=Training(seed=seed, **training),
             splitting=Splitting(split=split, seed=seed, folds=folds),
-            pretraining=Pretraining(**(pretraining or {})),
             resources=Resources(cache=str(self.work / "cache")),
         )
         table = pq.read_table(self.work / "last/predictions.parquet").sort_by("id")
         groups = table["artist" if split == "artist" else "id"].to_numpy()
         return pc.equal(table["label"], table["predicted"]).to_numpy(), groups, metrics
 
-    def row(self, name, options, *, seeds=(0,), against=None):
-        cells, seconds = [name], []
+    def row(self, name, options, *, seeds=(0,)):
+        cells = [name]
         for split in SPLITS:
             runs = [self.measure(split, seed, **options) for seed in seeds]
             right, groups = np.mean([run[0] for run in runs], 0), runs[0][1]
-            seconds += [run[2]["cpu_seconds"] for run in runs]
             low, high = accuracy_interval(right, groups)
             cells.append(f"{100 * right.mean():.1f} ({100 * low:.0f}–{100 * high:.0f})")
-            if against:
-                other = np.mean([self.measure(split, seed, **against)[0] for seed in seeds], 0)
-                gain, (least, most) = paired_difference(right, other, groups).values()
-                cells.append(f"{100 * gain:+.1f} ({100 * least:+.1f} to {100 * most:+.1f})")
-        print("|", " | ".join(cells), f"| {np.mean(seconds):.0f} |", flush=True)
+        print("|", " | ".join(cells), "|", flush=True)
 
-    def default(self):
-        seeds = (0, 1, 2)
-        self.row("texture-net", {"unlabelled": self.unlabelled}, seeds=seeds, against=SVM)
-        self.row("scattering-svm", SVM, seeds=seeds)
-        self.row("mfcc-svm", {"method": "mfcc-svm"}, seeds=seeds, against=SVM)
-
-    def ablation(self):
-        few = str(self.work / "few.csv")
-        write_table(genre_ray.read_catalog(self.unlabelled).slice(0, 50), few)
-        whole = {"unlabelled": self.unlabelled}
-        self.row("the default", whole)
-        for name, change in {
-            "network alone": {"svm_share": 0},
-            "texture SVM alone": {"svm_share": 1, "epochs": 1},
-            "0 unlabelled tracks": {"unlabelled": None},
-            "50 unlabelled tracks": {"unlabelled": few},
-            "denoising autoencoder": {"pretraining": {"autoencoder": "denoising"}},
-            "RBM": {"pretraining": {"autoencoder": "rbm"}},
-            "3 frames at once": {"context": 3, "pretraining": {"optimizer": "adam"}},
-        }.items():
-            self.row(name, whole | change, against=whole)
+    def baselines(self):
+        self.row("scattering-svm", SVM, seeds=(0, 1, 2))
+        self.row("mfcc-svm", {"method": "mfcc-svm"}, seeds=(0, 1, 2))
 
     def papers(self):
         self.row("sae-dnn, pre-trained", {"method": "sae-dnn", "unlabelled": self.unlabelled})
@@ -98,7 +74,7 @@ class Study:
         table = str(self.work / "artists.csv")
         write_table(catalog.filter(pc.field("artist").isin(top)), table)
         study = Study(self.work, table, None)
-        for method in ("texture-net", "scattering-svm", "fft-dnn", "dnn-forest"):
+        for method in ("scattering-svm", "fft-dnn", "dnn-forest"):
             *_, metrics = study.measure("auto", 0, method=method, label="artist", folds=4)
             print(
                 method,
@@ -113,7 +89,7 @@ def main():
     parser.add_argument("labelled")
     parser.add_argument("unlabelled")
     parser.add_argument(
-        "--tables", nargs="+", default=["default", "papers", "ablation", "artists", "four_folds"]
+        "--tables", nargs="+", default=["baselines", "papers", "artists", "four_folds"]
     )
     options = parser.parse_args()
     study = Study(options.work.absolute(), options.labelled, options.unlabelled)
