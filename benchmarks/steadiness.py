@@ -29,7 +29,8 @@ CHANGES = {
     "unchanged": lambda clip: (clip, RATE),
     "−30 dB": lambda clip: (clip * 10**-1.5, RATE),
     "+6 dB": lambda clip: (2 * clip, RATE),
-    "3 s of silence before": lambda clip: (np.pad(clip, (3 * RATE, 0)), RATE),
+    # No longer than before, or the excerpt would be taken after the silence.
+    "3 s of silence before": lambda clip: (np.pad(clip[: -3 * RATE], (3 * RATE, 0)), RATE),
     "last 2 s silent": lambda clip: (np.pad(clip[: -2 * RATE], (0, 2 * RATE)), RATE),
     "3 s fade-out": lambda clip: (
         clip * (np.arange(len(clip))[::-1] / (3 * RATE)).clip(0, 1),
