@@ -9,6 +9,7 @@ from genre_ray import GenreRayError
 from genre_ray.cli.commands import COMMANDS
 from genre_ray.cli.config import settings_for
 from genre_ray.cli.options import parser_for
+from tests import processes
 
 BY_NAME = {command.name: command for command in COMMANDS}
 
@@ -130,3 +131,9 @@ def test_inspect(command, features, finished_run, tmp_path):
     song = features.tracks["location"][0].as_py()
     assert "seconds            4" in command("inspect", song, "--plot", tmp_path / "s.png").out
     assert (tmp_path / "s.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_no_library_has_a_last_word_after_training(features, tmp_path):
+    words = ["finetune", features.uri, "--epochs", 1, "--no-score", "--out", tmp_path]
+    assert "leaked" not in processes.genre_ray(*words).stderr

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from genre_ray import Extraction, Layout, Pretraining
+from genre_ray.classifiers import texture_net
 from genre_ray.encoders.cache import EncoderCache
 from genre_ray.encoders.contrastive import contrastive_loss
 from genre_ray.encoders.convolutional import BRANCH_UNITS
@@ -105,7 +106,9 @@ def test_an_interrupted_run_resumes_to_the_same_encoder(material, name, tmp_path
 
 
 @pytest.mark.parametrize("name", ["contrastive", "distil"])
-def test_the_loss_falls_and_the_default_method_learns_on_the_encoder(material, pieces, name):
+def test_the_loss_falls_and_the_default_method_learns_on_the_encoder(
+    material, pieces, name, monkeypatch
+):
     encoder = trained(material, name, passes=12, layers=(16, 64))
     first, *_, last = (entry["loss"] for entry in encoder.histories[0])
     assert last < 0.7 * first
@@ -114,7 +117,11 @@ def test_the_loss_falls_and_the_default_method_learns_on_the_encoder(material, p
     unheard = data.take(np.arange(28, 40))
     assert (probabilities(model, unheard).argmax(1) == unheard.targets).mean() > 0.9
     torch.testing.assert_close(model.frozen.state_dict(), encoder.state_dict())
-    assert not torch.equal(model.encoder.frame.weight, encoder.frame.weight)
+    assert not torch.equal(model.encoder.frame_output.weight, encoder.frame_output.weight)
+    assert torch.equal(model.encoder.mixing.weight, encoder.mixing.weight)
+    monkeypatch.setattr(texture_net, "_TUNES_ALL_FROM", 50)
+    model = fitted(data, "texture-net", encoder=encoder, epochs=1)
+    assert not torch.equal(model.encoder.mixing.weight, encoder.mixing.weight)
 
 
 def test_codes_do_not_depend_on_the_level(material):

@@ -34,7 +34,8 @@ ENCODERS = {
 
 
 class Study:
-    def __init__(self, work, sources, device):
+    def __init__(self, work, sources, unlabelled, device):
+        self.unlabelled, self.spent = unlabelled or list(sources), unlabelled or ()
         self.work, self.sources, self.workers = work, sources, Workers(device=device)
         sets = [self._features(name, "scattering") for name in sources]
         copies = np.split(copies_among(sets), np.cumsum([len(each.tracks) for each in sets[:-1]]))
@@ -52,12 +53,13 @@ class Study:
             return ours(own, self.workers, method="kernel-ridge")
         if not clips:
             return ours(own, self.workers, method=row)
-        every = {
+        others = {
             key: each._replace(teacher=self._frames(key, TEACHER) if kind == "distil" else None)
             for key, each in self.collections.items()
+            if key in self.unlabelled and key != name
         }
         cache = str(self.work / "encoders")
-        encoder = pretrained(every, name, int(clips), self.workers, cache, objective=kind)
+        encoder = pretrained(others, own, int(clips), self.workers, cache, objective=kind)
         return ours(own, self.workers, encoder)
 
     def _features(self, name, kind):
@@ -71,11 +73,12 @@ class Study:
         found = {}
         for name, own in self.collections.items():
             file = self.work / "scores" / f"{row}, {name}.npy"
-            if own.task and not file.exists():
+            if not own.task or ("," in row and name in self.spent):
+                continue
+            if not file.exists():
                 file.parent.mkdir(exist_ok=True)
                 np.save(file, scored(own, self.learner(row, name)))
-            if own.task:
-                found[name] = np.load(file)
+            found[name] = np.load(file)
         return found
 
     def _musicnn(self, name):
@@ -106,12 +109,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("sources", nargs="+", type=Path)
+    parser.add_argument("--unlabelled", nargs="+", help="sources that serve only to pre-train")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rows", nargs="+", default=[*rows, *ENCODERS, "musicnn"])
     options = parser.parse_args()
     sources = {(s.parent if s.stem == "tracks" else s).stem: str(s) for s in options.sources}
     with ray_scope():
-        study = Study(options.work.absolute(), sources, options.device)
+        study = Study(options.work.absolute(), sources, options.unlabelled, options.device)
         found = {row: study.results(row) for row in options.rows}
     print(*(name for name, own in study.collections.items() if own.task), sep=" | ")
     print(*(table.row(row, study.collections, own) for row, own in found.items()), sep="\n")

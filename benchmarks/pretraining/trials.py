@@ -10,6 +10,7 @@ from genre_ray.classifiers.classifier import TrainingSet
 from genre_ray.classifiers.task import Task
 from genre_ray.encoders.cache import EncoderCache
 from genre_ray.encoders.targets import with_targets
+from genre_ray.fingerprints import fingerprint
 from genre_ray.training.checkpoints import Checkpointer
 from genre_ray.training.folds import held_out
 from genre_ray.training.tracks import TrackFrames
@@ -29,11 +30,11 @@ class Collection(NamedTuple):
     teacher: TrackFrames | None = None
 
 
-def pretrained(collections, name, clips, workers, cache=None, **settings):
-    """On `clips` of the other collections' recordings, of which none occurs in that one."""
-    others = [own for other, own in collections.items() if other != name]
+def pretrained(others, tested, clips, workers, cache=None, **settings):
+    """On up to `clips` of the others' recordings, of which none occurs in `tested`."""
+    others = list(others.values())
     recordings = np.concatenate([own.recordings for own in others])
-    usable = np.flatnonzero(~np.isin(recordings, collections[name].recordings))
+    usable = np.flatnonzero(~np.isin(recordings, tested.recordings))
     chosen = np.random.default_rng(0).permutation(usable)[:clips]
 
     def joined(parts):
@@ -45,7 +46,9 @@ def pretrained(collections, name, clips, workers, cache=None, **settings):
     with tempfile.TemporaryDirectory() as folder:
         if recipe.objective == "distil":
             tracks = with_targets(tracks, joined([own.teacher for own in others]), folder)
-        return EncoderCache(cache, f"{name} {clips}").trained(recipe.chosen, tracks, workers)
+        return EncoderCache(cache, fingerprint(recordings[chosen].tolist())).trained(
+            recipe.chosen, tracks, workers
+        )
 
 
 def fitted(collection, rest, is_validation, workers, encoder=None, **settings):

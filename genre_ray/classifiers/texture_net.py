@@ -36,6 +36,7 @@ from genre_ray.training.layers import Dense, Dropout, Scaler, keep_all
 from genre_ray.training.remembering import Remembered
 
 _USUAL_SHARE, _SHARE_DEVIATION = 0.95, 0.1  # a prior, since a few validation tracks say little
+_TUNES_ALL_FROM = 16_000  # examples: about 2,000 clips. Tuning convolutions triples a step's cost
 
 
 class TextureNet(NetworkMethod):
@@ -103,6 +104,9 @@ class _TextureNet(Network):
         scaler = Scaler(training.width).to(training.workers.device)
         self.encoder.rescale(scaler.fit(training.chunks(), training.workers))
         groups = decay_groups(nn.ModuleList([self.encoder, self.output]), self.settings.decay)
+        if isinstance(self.encoder, ConvolutionalEncoder) and training.count < _TUNES_ALL_FROM:
+            fixed = set(self.encoder.trunk())
+            groups = [g | {"params": [p for p in g["params"] if p not in fixed]} for g in groups]
         return torch.optim.AdamW(groups, self.settings.rate, fused=True)
 
     def fit(self, data: TrainingSet) -> None:

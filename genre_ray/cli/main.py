@@ -30,7 +30,7 @@ def main(words: Sequence[str] | None = None) -> int:
         print(__version__ if words and words[0] == "--version" else _overview())
         return 0
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # or leaving would sweep all of torch's objects first
+    atexit.register(_skip_last_collection)
     with _stop_signals() as received:
         try:
             _execute(words[0], words[1:])
@@ -40,6 +40,12 @@ def main(words: Sequence[str] | None = None) -> int:
             # Ray's processes may have had the signal too, which makes the clearing up fail.
             return _stopped(received[0]) if received else _failed(error)
     return 0
+
+
+def _skip_last_collection() -> None:
+    """Leaving would sweep all of torch's objects first. Triton lists any of its own that remain."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 @contextmanager

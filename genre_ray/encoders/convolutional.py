@@ -72,6 +72,11 @@ class ConvolutionalEncoder(SegmentEncoder):
         heard = heard.reshape(*textures.shape[:-1], BRANCH_UNITS)
         return torch.cat([heard, self.of_textures(dropout(textures))], -1)
 
+    def trunk(self) -> list[nn.Parameter]:
+        """Those of all but the last layer of `of_grid`."""
+        layers = (self.patches, self.combs, self.mixing, self.frame)
+        return [parameter for layer in layers for parameter in layer.parameters()]
+
     def grid(self, frames: torch.Tensor) -> torch.Tensor:
         """Standardised (..., width) -> (..., bands, 1 + rates): order 1, then order 2 or 0."""
         padded = functional.pad(frames.clamp(-OUTLIER, OUTLIER), (0, 1))
