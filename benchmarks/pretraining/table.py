@@ -24,7 +24,7 @@ def row(name, collections, found):
 def gains(name, collections, found, other):
     """The mean gain of the sets with one label, from all labels and few; then that in tags."""
     single, tags = [], []
-    for key, own in ((key, collections[key]) for key in found):
+    for key, own in ((key, collections[key]) for key in found if key in other):
         both = (found[key], other[key])
         if own.task.is_exclusive:
             pairs = zip(*(_right(own, scores) for scores in both), strict=True)
