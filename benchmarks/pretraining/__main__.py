@@ -84,12 +84,11 @@ class Study:
     def _musicnn(self, name):
         """Its embedding under an SVM or, for tags, kernel ridge."""
         stored, own = np.load(self.work / "musicnn" / f"{name}.npz"), self.collections[name]
-        by_file = {
-            Path(i).name: e for i, e in zip(stored["ids"], stored["embeddings"], strict=True)
-        }
-        vectors = np.stack(
-            [by_file[Path(at).name] for at in self.tables[name]["location"].to_pylist()]
-        )
+        folder = Path(self.sources[name]).parent
+        files = ((folder / each).resolve() for each in stored["ids"])
+        by_file = dict(zip(files, stored["embeddings"], strict=True))
+        locations = self.tables[name]["location"].to_pylist()
+        vectors = np.stack([by_file[Path(each).resolve()] for each in locations])
 
         def learn(rest, _, test):
             wanted = own.targets[rest]
