@@ -11,6 +11,7 @@ import transformers
 
 import genre_ray
 from genre_ray import Extraction
+from genre_ray.precision import has_bfloat16
 
 
 def example(name, dtype):
@@ -38,6 +39,8 @@ def speed(options):
         "ours, all layers": every.chosen.transform,
         "ours, default layers": usual.chosen.transform,
     }
+    if not has_bfloat16("cpu"):
+        del rows["the example, bfloat16"], rows["ours, all layers"]
     files = genre_ray.read_catalog(options.audio)["location"].to_pylist()[: options.clips + 1]
     rate = usual.chosen.sample_rate
     clips = [genre_ray.load_audio(file, duration=30, sample_rate=rate) for file in files]
