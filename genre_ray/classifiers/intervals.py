@@ -50,5 +50,5 @@ def _numbered(groups: np.ndarray) -> np.ndarray:
 
 def _variance(influence: np.ndarray, groups: np.ndarray) -> float:
     """The cluster-robust estimate: G / (G − 1) Σ_g (Σ_{i in g} influenceᵢ)², for G groups."""
-    count = np.count_nonzero(np.bincount(groups))
+    count = int(np.count_nonzero(np.bincount(groups)))
     return float((np.bincount(groups, influence) ** 2).sum() * count / max(1, count - 1))

@@ -22,7 +22,7 @@ def audible_share(waveform: np.ndarray, sample_rate: int) -> float:
 def is_mostly_silent(waveform: np.ndarray, sample_rate: int) -> bool:
     # For most music, one sample of each block settles it.
     is_heard = np.abs(waveform[:: sample_rate // _BLOCKS_PER_SECOND]) >= _SILENCE
-    return is_heard.mean() < 0.5 and audible_share(waveform, sample_rate) < 0.5
+    return bool(is_heard.mean() < 0.5 and audible_share(waveform, sample_rate) < 0.5)
 
 
 def most_audible(waveform: np.ndarray, sample_rate: int, length: int, near: int) -> int:
