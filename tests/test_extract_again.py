@@ -200,7 +200,9 @@ def as_version_1(out, changes):
 
 @pytest.mark.parametrize("has_index", [True, False])
 def test_a_version_1_set_is_mended_and_keeps_its_good_frames(extract, audio, out, has_index):
-    soundfile.write(audio / "plain.ogg", chirp(1, RATE), RATE)
+    # In bands that a pure chirp leaves empty, order 2 is rounding, which varies with the threads.
+    hiss = 0.03 * np.random.default_rng(0).standard_normal(RATE)
+    soundfile.write(audio / "plain.ogg", chirp(1, RATE) + hiss, RATE)
     (audio / "chained").write_bytes(2 * (audio / "plain.ogg").read_bytes())
     names = ["pop/0.wav", "pop/1.wav", "pop/2.wav", "plain.ogg", "chained"]
     rows = [*(f"{name}," for name in names), "rock/0.wav,90000", "rock/1.wav,0"]
