@@ -23,8 +23,8 @@ KINDS = {name: each[name] for each in (METHODS, OBJECTIVES) for name in each.nam
 
 def scattered(with_targets=False):
     extractor, random = Extraction().chosen, np.random.default_rng(0)
-    waveforms = random.standard_normal((6, 44100), np.float32).cumsum(1) / 1000
-    frames = [extractor.transform(waveform) for waveform in waveforms]
+    # Not computed: crops are seeded by the frames' bytes, which rounding would change.
+    frames = list(random.standard_normal((6, 16, extractor.layout.width), np.float32) - 3)
     if with_targets:
         frames = [np.hstack([own, own[:, -BRANCH_UNITS:]]) for own in frames]
     return TrackFrames.of_arrays(frames, extractor.layout)
