@@ -35,7 +35,7 @@ ENCODERS = {
 
 class Study:
     def __init__(self, work, sources, unlabelled, device):
-        self.unlabelled, self.spent = unlabelled or list(sources), unlabelled or ()
+        self.unlabelled = unlabelled or ()
         self.work, self.sources, self.workers = work, sources, Workers(device=device)
         sets = [self._features(name, "scattering") for name in sources]
         copies = np.split(copies_among(sets), np.cumsum([len(each.tracks) for each in sets[:-1]]))
@@ -53,11 +53,11 @@ class Study:
             return ours(own, self.workers, method="kernel-ridge")
         if not clips:
             return ours(own, self.workers, method=row)
-        others = {
-            key: each._replace(teacher=self._frames(key, TEACHER) if kind == "distil" else None)
+        others = [
+            each._replace(teacher=self._frames(key, TEACHER) if kind == "distil" else None)
             for key, each in self.collections.items()
-            if key in self.unlabelled and key != name
-        }
+            if key in (self.unlabelled or self.sources) and key != name
+        ]
         cache = str(self.work / "encoders")
         encoder = pretrained(others, own, int(clips), self.workers, cache, objective=kind)
         return ours(own, self.workers, encoder)
@@ -73,7 +73,7 @@ class Study:
         found = {}
         for name, own in self.collections.items():
             file = self.work / "scores" / f"{row}, {name}.npy"
-            if not own.task or ("," in row and name in self.spent):
+            if not own.task or ("," in row and name in self.unlabelled):
                 continue
             if not file.exists():
                 file.parent.mkdir(exist_ok=True)

@@ -32,7 +32,6 @@ class Collection(NamedTuple):
 
 def pretrained(others, tested, clips, workers, cache=None, **settings):
     """On up to `clips` of the others' recordings, of which none occurs in `tested`."""
-    others = list(others.values())
     recordings = np.concatenate([own.recordings for own in others])
     usable = np.flatnonzero(~np.isin(recordings, tested.recordings))
     chosen = np.random.default_rng(0).permutation(usable)[:clips]
