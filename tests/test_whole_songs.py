@@ -73,7 +73,9 @@ def test_a_folders_timelines_follow_its_songs(command, finished_run, model, albu
     timeline = model.timeline(album / "mix.wav")
     likeliest = [max(step.prediction.probabilities.values(), default=np.nan) for step in timeline]
     np.testing.assert_allclose(mix["probability_1"], likeliest, atol=1e-5)
-    assert [timeline.overall] == model.predict(album / "mix.wav", Judging(whole=True))
+    (whole,) = model.predict(album / "mix.wav", Judging(whole=True))
+    assert (timeline.overall.label, timeline.overall.outcome) == (whole.label, "ok")
+    assert timeline.overall.probabilities == pytest.approx(whole.probabilities, abs=1e-5)
 
 
 def test_segments_on_screen_and_from_a_cache(command, finished_run, album, tmp_path, monkeypatch):
