@@ -26,10 +26,7 @@ CLIPS = (100, 400, 1600)
 TEACHER = "whisper-base"
 ENCODERS = {
     TEACHER: {"features": "hf:openai/whisper-base"},
-    "whisper-small with scattering": {
-        "features": "hf:openai/whisper-small",
-        "with_scattering": True,
-    },
+    f"{TEACHER} with scattering": {"features": "hf:openai/whisper-base", "with_scattering": True},
 }
 
 
