@@ -1,5 +1,5 @@
 # `ray up cluster/aws.yaml`. Only SSH is opened: reach the dashboard with `ray dashboard`.
-# Replace the words in capitals. See docs/cluster.md.
+# Replace the words in capitals. `ray up` ships your token to every node. See docs/cluster.md.
 cluster_name: genre-ray
 max_workers: 12
 idle_timeout_minutes: 5
@@ -17,10 +17,9 @@ docker:
   container_name: genre-ray
   run_options:
     - --ulimit nofile=65536:65536
-
-# Make the token with `ray get-auth-token --generate`.
-file_mounts:
-  ~/.ray/auth_token: ~/.ray/auth_token
+    - --env AWS_DEFAULT_REGION=us-east-1
+    - --env NVIDIA_VISIBLE_DEVICES=all # or NVIDIA's runtime, which Ray picks, shows no GPU
+    - --env NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 head_node_type: head
 available_node_types:
@@ -28,9 +27,10 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m7i.xlarge
+      IamInstanceProfile: {Name: genre-ray-head} # iam-nodes.json and iam-head.json
       <<: &machine
         ImageId: AMI_WITH_DOCKER_AND_NVIDIA_DRIVERS
-        IamInstanceProfile: {Name: PROFILE_WITH_ACCESS_TO_THE_BUCKET}
+        IamInstanceProfile: {Name: genre-ray-worker} # iam-nodes.json
         BlockDeviceMappings:
           - DeviceName: /dev/sda1
             Ebs: {VolumeSize: 150}

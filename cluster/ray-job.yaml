@@ -4,6 +4,6 @@ kind: RayJob
 metadata:
   name: genre-ray-pretrain
 spec:
-  entrypoint: jobs/pretrain.py --workers 4
+  entrypoint: jobs/pretrain.py
   clusterSelector:
     ray.io/cluster: genre-ray

@@ -9,6 +9,10 @@ class StorageUnavailableError(GenreRayError):
     """A passing fault of the object store or the network. It says nothing about the file."""
 
 
+class ArchivedError(PermissionError):
+    """An object is in cold storage, and must be restored before it can be read."""
+
+
 class BadTrackError(GenreRayError):
     """One track cannot be used. `cause` is one of the outcomes in docs/features.md."""
 

@@ -63,6 +63,9 @@ class S3Server:
         self._process.kill()
         self._process.wait()
 
+    def create(self, uri):
+        boto3.client("s3").create_bucket(Bucket=uri.removeprefix("s3://"))
+
     @contextmanager
     def stopped(self):
         self._process.send_signal(signal.SIGSTOP)
@@ -87,7 +90,7 @@ def _seaweed_command(folder, ports, volume_megabytes):
     return [
         *("weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"),
         *("-master.telemetry=false", "-s3.port.iceberg=0", "-s3.config=s3.json"),
-        *(f"-master.volumeSizeLimitMB={volume_megabytes}", "-volume.max=50"),
+        *(f"-master.volumeSizeLimitMB={volume_megabytes}", "-volume.max=100"),
         *("-filer.localSocket=f.sock", "-s3.localSocket=s.sock"),
         *(f"-{name}={port}" for name, port in zip(names, ports, strict=True)),
     ]

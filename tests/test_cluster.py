@@ -77,6 +77,42 @@ def test_the_aws_file_fits_rays_schema_and_ec2s():
     assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
 
 
+def test_rays_launcher_would_give_the_image_its_token_ssh_and_gpus():
+    from ray.autoscaler._private.commands import _add_auth_token_file_mount
+    from ray.autoscaler._private.docker import docker_start_cmds
+
+    config, image = manifest("aws.yaml") | {"file_mounts": {}}, (ROOT / "cluster/Dockerfile")
+    (home,), (user,) = (re.findall(key, image.read_text()) for key in ("HOME=(\\S+)", "USER (.*)"))
+    _add_auth_token_file_mount(config, False)
+    options = config["docker"]["run_options"]
+    start = docker_start_cmds(
+        "ubuntu", "x", config["file_mounts"], "x", options, "x", home, "docker"
+    )
+    assert f":/home/{user}/.ray/auth_token " in start
+    assert "NVIDIA_VISIBLE_DEVICES=all" in start
+    assert "openssh-client" in image.read_text()
+
+
+def test_the_iam_policies_name_real_actions_and_let_only_the_head_start_nodes():
+    from botocore.session import Session
+
+    head, nodes = (
+        [action for rule in manifest(f"iam-{name}.json")["Statement"] for action in rule["Action"]]
+        for name in ("head", "nodes")
+    )
+    assert {"ec2:RunInstances", "ec2:TerminateInstances", "iam:PassRole"} <= set(head)
+    assert {action.partition(":")[0] for action in nodes} == {"s3"}
+    for action in {*head, *nodes} - {"iam:PassRole", "s3:ListBucket"}:  # rights, and not calls
+        service, name = action.split(":")
+        assert name in Session().get_service_model(service).operation_names
+    profiles = {
+        name: node["node_config"]["IamInstanceProfile"]["Name"]
+        for name, node in manifest("aws.yaml")["available_node_types"].items()
+    }
+    assert profiles["head"] != profiles["cpu"] == profiles["gpu"]
+    assert f'role/{profiles["cpu"]}"' in (ROOT / "cluster/iam-head.json").read_text()
+
+
 def test_the_kubernetes_files_are_private_and_agree_with_the_package():
     cluster, job = manifest("ray-cluster.yaml"), manifest("ray-job.yaml")
     spec = cluster["spec"]

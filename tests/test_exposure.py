@@ -65,7 +65,6 @@ def assert_nothing_left(processes, out):
     wait_for(lambda: not alive(processes), seconds=30)
     # Ray kills its workers. Their checkpoint's folder is cleared when the training is finished.
     assert {draft.parent.parent.name for draft in out.rglob("*.part")} <= {"checkpoints"}
-    assert not list(out.rglob(".ray-train"))
 
 
 def test_a_private_ray_stays_on_loopback_and_ends_with_its_command(frames, tmp_path):

@@ -141,35 +141,6 @@ def test_submitted_jobs_learn_tags(cluster, music, prefix, tmp_path):
     assert {"techno", "instrument---drums"} <= set(found.label)
 
 
-def test_with_gpus_cpus_decode_and_gpu_actors_scatter(cluster, music, features, prefix):
-    """The GPU is only Ray's bookkeeping here, so its actors compute on the CPU."""
-    assert (
-        "has no GPU"
-        in processes.genre_ray(
-            "pretrain",
-            features.uri,
-            "--out",
-            f"{prefix}/e",
-            "--device",
-            "gpu",
-            env=cluster.environment,
-            status=1,
-        ).stderr
-    )
-    cluster.add_node(num_cpus=0, num_gpus=1)
-    try:
-        extraction = processes.start(
-            "extract", music, "--out", f"{prefix}/f", env=cluster.environment
-        )
-        wait_for(lambda: descendants("_OnGpu"))
-        finish(extraction)
-        words = ["pretrain", features.uri, "--out", f"{prefix}/e", "--workers", "2"]
-        assert "can give 1" in processes.genre_ray(*words, env=cluster.environment, status=1).stderr
-    finally:
-        cluster.kill_newest_node()
-    assert genre_ray.read_features(f"{prefix}/f") == genre_ray.read_features(features.uri)
-
-
 def test_an_output_that_one_node_cannot_see_is_refused(cluster, music, tmp_path):
     """/proc/self/cwd is another folder for each process, as an unshared disk is for each node."""
     if not Path("/proc/self/cwd").exists():

@@ -105,8 +105,11 @@ def test_one_rule_places_all_work(resources, seconds, pieces, here, monkeypatch)
 def test_predict_uses_the_ray_that_it_is_given_however_few_the_tracks(
     joined, finished_run, features
 ):
-    song, on_gpu = features.tracks["location"][0].as_py(), genre_ray.Resources(device="gpu")
-    with pytest.raises(genre_ray.GenreRayError, match="has no GPU"):
+    song, on_gpu = (
+        features.tracks["location"][0].as_py(),
+        genre_ray.Resources(device="gpu", wait_minutes=0.02),
+    )
+    with pytest.raises(genre_ray.GenreRayError, match="has no GPU after 1 s"):
         genre_ray.predict(finished_run, song, resources=on_gpu)
     (expected,) = genre_ray.load_model(finished_run).predict(song)
     (row,) = genre_ray.predict(finished_run, song).to_pylist()

@@ -1,8 +1,6 @@
-import http.client
 import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from operator import length_hint
 
 import numpy as np
@@ -13,8 +11,8 @@ from hypothesis import strategies as st
 from genre_ray import GenreRayError, load_audio, storage
 from genre_ray.storage import outputs
 from genre_ray.storage.reading_ahead import read_ahead
-from genre_ray.storage.s3 import S3Store
 from tests.processes import genre_ray
+from tests.s3_proxy import behind_proxy
 from tests.s3_server import SECRET
 from tests.signals import chirp, encode
 
@@ -95,32 +93,11 @@ def test_a_folder_of_other_files_is_never_claimed(place):
 def test_503s_and_dropped_connections_are_outwaited(s3, prefix, tmp_path, monkeypatch):
     song = encode(tmp_path / "song.wav", chirp(60, 44100), 44100, "pcm_s16le")  # three ranges
     storage.write(f"{prefix}/song.wav", song.read_bytes())
-    faults = iter(["503", "503", "drop", "drop", None, "cut", None, None, "503", "503"])
+    busy = (503, "SlowDown")
+    faults = iter([busy, busy, "drop", "drop", None, "cut", None, None, busy, busy])
 
-    class Proxy(BaseHTTPRequestHandler):
-        def relay(self):
-            fault = next(faults, None)
-            if fault == "503":
-                self.send_error(503)
-            elif fault != "drop":
-                upstream = http.client.HTTPConnection("127.0.0.1", s3.port)
-                upstream.request(self.command, self.path, headers=dict(self.headers))
-                reply = upstream.getresponse()
-                self.send_response_only(reply.status)
-                for header in reply.getheaders():
-                    self.send_header(*header)
-                self.end_headers()
-                self.wfile.write(reply.read()[: 1000 if fault == "cut" else None])
-
-        do_GET = relay
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
-        store = S3Store()
-        monkeypatch.setattr(storage, "_s3", lambda: store)
+    with behind_proxy(s3, lambda request: next(faults, None), monkeypatch):
         np.testing.assert_array_equal(load_audio(f"{prefix}/song.wav"), load_audio(song))
-        proxy.shutdown()
     assert next(faults, "all used") == "all used"
 
 

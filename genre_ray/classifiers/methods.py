@@ -1,6 +1,7 @@
 """The contract of every method (docs/extending.md), and their registry."""
 
 from abc import abstractmethod
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -17,6 +18,8 @@ from genre_ray.errors import GenreRayError
 from genre_ray.features.layout import Layout
 from genre_ray.registry import Registry
 from genre_ray.settings import Choice, CommaSeparated, Precision, Seed, Settings, option_name
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.training.workload import Phase, Workload, reading_seconds
 
 METHODS = Registry(
     "genre_ray.methods",
@@ -79,6 +82,14 @@ class Method(Settings):
     def build(self, task: Task, layout: Layout, encoder: Encoder | None = None) -> Classifier:
         """The classifier, untrained. Fitting or loading fills it in."""
 
+    def sized_for(self, tracks: TrackFrames) -> dict[str, Any]:
+        """The settings that suit so many tracks, unless others are given."""
+        return {}
+
+    def workload(self, tracks: TrackFrames) -> Workload:
+        """What decides the number of GPUs. Unless it is known, one is used."""
+        return Workload()
+
 
 class NetworkMethod(Method):
     """One that trains by `networks.supervise`, and so on any workers. Each has its own defaults."""
@@ -94,6 +105,16 @@ class NetworkMethod(Method):
     )
     decay: Decay
     dropout: DropoutShare
+
+    def workload(self, tracks: TrackFrames) -> Workload:
+        widths = [self.context * tracks.layout.width, *self.layers]
+        weights = sum(inputs * units for inputs, units in pairwise(widths))
+        shape = int(tracks.lengths.sum()), widths[0], self.likely_epochs, self.batch
+        return Workload([Phase(*shape, weights, 6 * weights, reading_seconds(tracks))])
+
+    @property
+    def likely_epochs(self) -> int:
+        return min(self.epochs, 3 * self.patience or self.epochs)
 
 
 def task_for(choice: TagChoice | None) -> type[Task]:
@@ -150,6 +171,9 @@ class Training(Choice[Method]):
             return self
         is_suited = given.keys() <= {*Training.model_fields, *METHODS[method].model_fields}
         return self.with_(method=method) if is_suited and given.get("landmarks") != 0 else self
+
+    def sized_for(self, tracks: TrackFrames) -> Training:
+        return Training(**self.chosen.sized_for(tracks) | self.given())
 
     def check_takes_encoder(self) -> None:
         if not self.chosen.takes_encoder:

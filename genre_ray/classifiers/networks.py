@@ -93,6 +93,7 @@ class Network(Classifier):
         self.cpu().requires_grad_(False)
 
     def _examples(self, data: TrainingSet, part: np.ndarray) -> tuple[Examples, torch.Tensor]:
-        budget = int(data.workers.budget_bytes() * part.mean())
-        examples = Examples(data.tracks.take(part), self.view, data.workers, budget_bytes=budget)
+        examples = Examples(
+            data.tracks.take(part), self.view, data.workers, memory_share=part.mean()
+        )
         return examples, torch.from_numpy(data.targets[part]).to(data.workers.device)

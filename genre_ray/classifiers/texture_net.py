@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -27,15 +27,18 @@ from genre_ray.classifiers.task import Calibration, Scores, Task
 from genre_ray.encoders.convolutional import CodedTextures, ConvolutionalEncoder
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.encoders.objectives import Layers
-from genre_ray.encoders.segment_encoder import PooledFrames, SegmentEncoder
-from genre_ray.encoders.segments import VARIANTS, Segments, Textures
+from genre_ray.encoders.segment_encoder import TEXTURE_UNITS, PooledFrames, SegmentEncoder
+from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Segments, Textures
 from genre_ray.features.layout import Layout
 from genre_ray.training.descent import decay_groups
-from genre_ray.training.examples import Examples
+from genre_ray.training.examples import Examples, row_count
 from genre_ray.training.layers import Dense, Dropout, Scaler, keep_all
 from genre_ray.training.remembering import Remembered
+from genre_ray.training.tracks import TrackFrames
+from genre_ray.training.workload import Phase, Workload, texture_seconds
 
 _USUAL_SHARE, _SHARE_DEVIATION = 0.95, 0.1  # a prior, since a few validation tracks say little
+_LEAST_STEPS, _MOST_GROWTH = 250, 16  # in an epoch; and of the batch
 _TUNES_ALL_FROM = 16_000  # examples: about 2,000 clips. Tuning convolutions triples a step's cost
 
 
@@ -67,6 +70,22 @@ class TextureNet(NetworkMethod):
 
     def build(self, task: Task, layout: Layout, encoder: Encoder | None = None) -> Classifier:
         return _TextureNet(task, layout, self, encoder)
+
+    def sized_for(self, tracks: TrackFrames) -> dict[str, Any]:
+        """A larger batch, and a rate that rises with its root. It goes by the data alone."""
+        steps = row_count(tracks, Segments(tracks.layout, VARIANTS)) // self.batch
+        growth = min(_MOST_GROWTH, 1 << max(0, (steps // _LEAST_STEPS).bit_length() - 1))
+        if growth == 1 or "batch" in self.model_fields_set:
+            return {}
+        return {"batch": self.batch * growth, "rate": self.rate * growth**0.5}
+
+    def workload(self, tracks: TrackFrames) -> Workload:
+        view = Segments(tracks.layout, VARIANTS, self.context)
+        frames = super().workload(tracks)[0]
+        weights = frames.weights + len(view.emphasis) * TEXTURE_UNITS
+        shape = row_count(tracks, view), view.width(tracks.layout), frames.passes, self.batch
+        operations = SAMPLED_FRAMES * frames.operations
+        return Workload([Phase(*shape, weights, operations, texture_seconds(tracks))])
 
 
 class _TextureNet(Network):

@@ -110,6 +110,13 @@ COMMANDS = [
         results.facts,
     ),
     Command(
+        "prune",
+        "Delete the shards that a feature set no longer uses.",
+        "features",
+        "stages.prune:prune",
+        results.pruned,
+    ),
+    Command(
         "head",
         "Start a local Ray head that takes submitted jobs.",
         "--port 8265",

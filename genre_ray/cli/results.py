@@ -150,6 +150,14 @@ def facts(terminal: Terminal, found: dict[str, Any], json: Json = False) -> None
         )
 
 
+def pruned(terminal: Terminal, found: Any) -> None:
+    from rich.filesize import decimal
+
+    terminal.print(f"Deleted {found.shards:,} unused shards, {decimal(found.bytes)}")
+    if found.spared:
+        terminal.print(f"Kept {found.spared:,} that a running job may need: see --grace-hours")
+
+
 def head(
     terminal: Terminal,
     _: None,

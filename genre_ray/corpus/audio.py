@@ -14,7 +14,7 @@ from genre_ray.corpus.containers import containers, raise_if_out_of_memory
 from genre_ray.corpus.metadata import metadata_of
 from genre_ray.corpus.mixing import MAX_SECONDS, RATES, Mixer
 from genre_ray.corpus.packets import FrameReader
-from genre_ray.errors import BadTrackError, GenreRayError
+from genre_ray.errors import ArchivedError, BadTrackError, GenreRayError
 from genre_ray.storage.base import with_retries
 
 _USUAL_BYTES_PER_SECOND = 32_000  # 256 kbit/s
@@ -83,6 +83,8 @@ def decode(excerpt: Excerpt, opener: Callable[[Excerpt], BinaryIO] = Excerpt.ope
         ) from None
     except FileNotFoundError, IsADirectoryError, NotADirectoryError:
         raise BadTrackError("missing", "no such file") from None
+    except ArchivedError as error:
+        raise BadTrackError("archived", str(error.strerror)) from None
     except PermissionError:
         raise BadTrackError("denied", "no permission to read the file") from None
 

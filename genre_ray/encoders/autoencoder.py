@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
+from genre_ray.storage.weights import Tensors
 from genre_ray.training.examples import Batch
 from genre_ray.training.layers import glorot
 from genre_ray.training.lbfgs import Evaluation
@@ -50,12 +51,21 @@ class Data(NamedTuple):
 
 
 def sparse_objective(
+    flat: torch.Tensor, data: Data, settings: Autoencoders, workers: Workers
+) -> Evaluation:
+    """`_sparse_terms` as numbers, with a loss that all workers agree on."""
+    terms, gradient = _sparse_terms(flat, data, settings, workers)
+    numbers = dict(zip(terms, torch.stack([*terms.values()]).tolist(), strict=True))
+    return Evaluation(numbers | {"loss": workers.agree(numbers["loss"])}, gradient)
+
+
+def _sparse_terms(
     flat: torch.Tensor,
     data: Data,
     settings: Autoencoders,
     workers: Workers,
     corrupt: Callable[[torch.Tensor], torch.Tensor] = lambda values: values,
-) -> Evaluation:
+) -> tuple[Tensors, torch.Tensor]:
     """mean ½‖x̂ − x‖² + (λ/2)‖W‖² + β Σⱼ KL(ρ ‖ ρ̂ⱼ) and its gradient (equations 3 and 4).
 
     The decoder is linear, since a sigmoid cannot reach standardised input. The penalty is not
@@ -80,7 +90,7 @@ def sparse_objective(
 
     gradient = torch.zeros_like(flat)
     slots = Weights.of(gradient, data.inputs)
-    squares = activity.new_zeros(1)
+    squares = activity.new_zeros(())
     for number, chunk in enumerate(data.chunks()):
         seen = corrupt(chunk)
         codes = kept.pop(number) if number in kept else weights.encode(seen)
@@ -98,18 +108,21 @@ def sparse_objective(
     matrices = flat[: 2 * weights.encoder.numel()]
     gradient[: len(matrices)].add_(matrices, alpha=settings.weight_decay)
     terms = {
-        "reconstruction": float(workers.sum(squares)) / (2 * data.rows),
-        "sparsity": beta * float(divergence.sum()),
-        "decay": settings.weight_decay / 2 * float(matrices.square().sum()),
+        "reconstruction": workers.sum(squares) / (2 * data.rows),
+        "sparsity": beta * divergence.sum(),
+        "decay": settings.weight_decay / 2 * matrices.square().sum().double(),
     }
-    loss = workers.agree(sum(terms.values()))
-    return Evaluation({"loss": loss, **terms, "mean_activation": float(activity.mean())}, gradient)
+    loss = torch.stack([*terms.values()]).sum()
+    return {"loss": loss, **terms, "mean_activation": activity.mean()}, gradient
 
 
 def batch_objective(
     flat: torch.Tensor, batch: Batch, settings: Autoencoders, workers: Workers, *, is_first: bool
-) -> Evaluation:
-    """One mini-batch of any kind of layer. Its ρ̂ is the batch's, over all workers."""
+) -> tuple[Tensors, torch.Tensor]:
+    """One mini-batch of any kind of layer. Its ρ̂ is the batch's, over all workers.
+
+    The terms stay on the device, since reading one would make the host wait at every step.
+    """
     values = batch.values
     if settings.autoencoder == "rbm":
         return _contrastive_divergence(flat, batch, settings, workers, gaussian=is_first)
@@ -117,12 +130,12 @@ def batch_objective(
     if settings.autoencoder == "denoising":  # Vincent et al. (2010), with masking noise
         seen = values * (batch.uniform(values.shape[1]) >= settings.noise)
     data = Data(lambda: [values], batch.size, values.shape[1], values.dtype)
-    return sparse_objective(flat, data, settings, workers, lambda _: seen)
+    return _sparse_terms(flat, data, settings, workers, lambda _: seen)
 
 
 def _contrastive_divergence(
     flat: torch.Tensor, batch: Batch, settings: Autoencoders, workers: Workers, *, gaussian: bool
-) -> Evaluation:
+) -> tuple[Tensors, torch.Tensor]:
     """CD-1 (Hinton, 2002). Visible units are Gaussian in the first layer, then Bernoulli.
 
     The weights are tied, so only the encoder's are used. The loss is the reconstruction error,
@@ -144,10 +157,8 @@ def _contrastive_divergence(
     workers.sum(gradient).div_(batch.size)
     slots.encoder.add_(Weights.of(flat, visible.shape[1]).encoder, alpha=settings.weight_decay)
     sums = torch.stack([(dream - visible).float().square().sum() / 2, hidden.float().mean(1).sum()])
-    error, activation = (workers.sum(sums) / batch.size).tolist()
-    return Evaluation(
-        {"loss": error, "reconstruction": error, "mean_activation": activation}, gradient
-    )
+    error, activation = workers.sum(sums) / batch.size
+    return {"loss": error, "reconstruction": error, "mean_activation": activation}, gradient
 
 
 def _column_sums(values: torch.Tensor) -> torch.Tensor:

@@ -12,6 +12,7 @@ from genre_ray.registry import Registry
 from genre_ray.settings import Choice, CommaSeparated, Precision, Seed, Settings
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
+from genre_ray.training.workload import Workload
 
 if TYPE_CHECKING:
     from genre_ray.encoders.cache import EncoderCache
@@ -86,6 +87,10 @@ class Objective(Settings):
         """The settings that suit so much audio, unless others are given."""
         return {}
 
+    def workload(self, tracks: TrackFrames) -> Workload:
+        """What decides the number of GPUs. Unless it is known, one is used."""
+        return Workload()
+
     def stages(self) -> list[Objective]:
         """Those whose encoders this one is built on, from the bottom up, and then itself."""
         return [self]
@@ -110,5 +115,4 @@ class Pretraining(Choice[Objective]):
         return {"objective": name} | given if (name := next(implied, None)) else given
 
     def sized_for(self, tracks: TrackFrames) -> Self:
-        hours = tracks.lengths.sum() * tracks.layout.frame_seconds / 3600
-        return type(self)(**self.chosen.sized_for(hours) | self.given())
+        return type(self)(**self.chosen.sized_for(tracks.seconds / 3600) | self.given())

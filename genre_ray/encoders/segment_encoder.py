@@ -7,8 +7,7 @@ from genre_ray.encoders.segments import SAMPLED_FRAMES, Segments
 from genre_ray.training.layers import Dense, Dropout, Scaler, keep_all
 
 OUTLIER = 6.0  # standard deviations; digital silence lies far beyond
-
-_TEXTURE_UNITS = 256
+TEXTURE_UNITS = 256
 
 
 class SegmentEncoder(Encoder):
@@ -35,8 +34,8 @@ class PooledFrames(SegmentEncoder):
     """The mean and spread of single frames' codes, and one layer on the texture."""
 
     def __init__(self, frames: Encoder, view: Segments, generator: torch.Generator) -> None:
-        super().__init__(view, 2 * frames.units + _TEXTURE_UNITS)
-        self.frames, self.texture = frames, Dense(self.entries, _TEXTURE_UNITS, generator)
+        super().__init__(view, 2 * frames.units + TEXTURE_UNITS)
+        self.frames, self.texture = frames, Dense(self.entries, TEXTURE_UNITS, generator)
 
     def codes(self, standardised: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
         frames, textures = self.parts(standardised.clamp(-OUTLIER, OUTLIER))

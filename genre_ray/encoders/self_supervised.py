@@ -13,14 +13,16 @@ from genre_ray.encoders.cache import EncoderCache
 from genre_ray.encoders.convolutional import ConvolutionalEncoder
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.encoders.objectives import Layers, Objective, Watcher
+from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Passages
 from genre_ray.features.layout import Layout
 from genre_ray.training.checkpoints import Entry
 from genre_ray.training.descent import Schedule, backpropagate, descend
-from genre_ray.training.examples import Batch, Examples
+from genre_ray.training.examples import Batch, Examples, row_count
 from genre_ray.training.layers import Scaler
 from genre_ray.training.muon import Muon
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
+from genre_ray.training.workload import Phase, Workload, texture_seconds
 
 Transposition = Annotated[
     int, Field(ge=0, le=24, description="the most bands by which an example is shifted")
@@ -29,7 +31,8 @@ Passes = Annotated[int | None, Field(ge=1, description="passes over the data")]
 
 HOP = 5  # frames between segments, so that every frame is in some passage
 
-_SIZES = {0: (128, 512), 100: (192, 768), 1000: (256, 1024)}  # from so many hours of audio
+# From so many hours of audio: the layers, and the batch.
+_SIZES = {0: ((128, 512), 128), 100: ((192, 768), 512), 1000: ((256, 1024), 2048)}
 _PASSES_AT_TEN_HOURS = 20
 _FEWEST_PASSES, _MOST_PASSES = 8, 60
 _MUON = {"lr": 0.02, "weight_decay": 0.02, "orthogonal": True}
@@ -49,7 +52,7 @@ class SelfSupervised(Objective):
     say: ClassVar[float]
     masked_bands: ClassVar[int] = 0
 
-    layers: Layers = _SIZES[0]
+    layers: Layers = _SIZES[0][0]
     context: Annotated[Literal[1], BeforeValidator(int)] = 1
     passes: Passes = None
     pass_batch: int = Field(default=128, ge=4, description="examples a step, over all workers")
@@ -61,10 +64,19 @@ class SelfSupervised(Objective):
 
     def sized_for(self, hours: float) -> dict[str, Any]:
         passes = round(_PASSES_AT_TEN_HOURS * (10 / hours) ** 0.3)
+        layers, batch = _SIZES[max(least for least in _SIZES if least <= hours)]
         return {
-            "layers": _SIZES[max(least for least in _SIZES if least <= hours)],
+            "layers": layers,
+            "pass_batch": batch,
             "passes": min(max(passes, _FEWEST_PASSES), _MOST_PASSES),
         }
+
+    def workload(self, tracks: TrackFrames) -> Workload:
+        view = Passages(tracks.layout, VARIANTS, hop=HOP)
+        weights = sum(map(torch.numel, self.build(tracks.layout).parameters()))
+        shape = row_count(tracks, view), view.width(tracks.layout), self.steps, self.pass_batch
+        operations = 6 * SAMPLED_FRAMES * weights
+        return Workload([Phase(*shape, weights, operations, texture_seconds(tracks))])
 
     def model_post_init(self, _: Any) -> None:
         if len(self.layers) != 2:

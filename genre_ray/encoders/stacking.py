@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import pairwise
 from typing import Literal, Self
 
 import torch
@@ -19,6 +20,7 @@ from genre_ray.encoders.encoder import Encoder
 from genre_ray.encoders.objectives import Context, Layers, Objective, Watcher
 from genre_ray.encoders.sigmoid_stack import SigmoidStack
 from genre_ray.features.layout import Layout
+from genre_ray.storage.weights import Tensors
 from genre_ray.training.checkpoints import Checkpointer, Entry
 from genre_ray.training.descent import Schedule, descend
 from genre_ray.training.examples import Batch, Examples, Neighbours
@@ -26,6 +28,7 @@ from genre_ray.training.layers import Scaler
 from genre_ray.training.lbfgs import Lbfgs
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers, require_finite
+from genre_ray.training.workload import Phase, Workload, reading_seconds
 
 _ADAM_RATE = 1e-3
 _STALL_ITERATIONS = 20
@@ -75,6 +78,14 @@ class Autoencoders(Objective):
     def stages(self) -> list[Objective]:
         return [self.with_(layers=self.layers[:n]) for n in range(1, len(self.layers) + 1)]
 
+    def workload(self, tracks: TrackFrames) -> Workload:
+        rows, reading = int(tracks.lengths.sum()), reading_seconds(tracks)
+        batch = rows if self.is_full_batch else self.pass_batch
+        return Workload(
+            Phase(rows, inputs, self.steps, batch, 2 * inputs * units, 10 * inputs * units, reading)
+            for inputs, units in pairwise([self.context * tracks.layout.width, *self.layers])
+        )
+
     def build(self, layout: Layout) -> SigmoidStack:
         return SigmoidStack(layout.width, self.context, self.layers, torch.Generator())
 
@@ -91,7 +102,7 @@ class Autoencoders(Objective):
             below = cache.trained(self.stages()[-2], tracks, workers)
         else:
             below = SigmoidStack(tracks.layout.width, self.context, (), torch.Generator())
-            below.scaler.fit(Examples(tracks, view, workers, budget_bytes=0).chunks(), workers)
+            below.scaler.fit(Examples(tracks, view, workers, memory_share=0).chunks(), workers)
 
         dtype = workers.dtype(self.precision)
         scaler = deepcopy(below.scaler).to(workers.device)
@@ -161,7 +172,7 @@ class Autoencoders(Objective):
     ) -> torch.Tensor:
         flat, is_first = torch.nn.Parameter(start, False), len(self.layers) == 1
 
-        def set_gradients(batch: Batch) -> Entry:
+        def set_gradients(batch: Batch) -> Tensors:
             terms, flat.grad = batch_objective(
                 flat, batch, self, examples.workers, is_first=is_first
             )

@@ -1,49 +1,33 @@
-"""The Ray that stages share, and what the cluster can give.
+"""The Ray that stages share, and the files that its nodes must share.
 
 Stages import Ray inside their functions: it is slow to import, a stage whose work is all done
 needs none, and a private Ray's switches must be set before the import.
 """
 
-import math
 import os
+import socket
 import sys
+import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from genre_ray import storage
 from genre_ray.errors import GenreRayError
 from genre_ray.execution import startup
-from genre_ray.execution.settings import Resources
 from genre_ray.execution.startup import LOOPBACK_SWITCH as LOOPBACK_SWITCH
 from genre_ray.execution.startup import environment as environment
 from genre_ray.execution.startup import local_head as local_head
 from genre_ray.execution.startup import own_signal_handlers as own_signal_handlers
 from genre_ray.execution.startup import watch_head as watch_head
-from genre_ray.threads import MOST_THREADS
 
+RETRIES = 10
+"""Of a task whose worker or node is lost. Ray Data would try for ever, and others 3 times."""
+
+_SHARE = "use an s3:// URI, or a disk that is mounted at the same path on every node"
 _scopes: list[ExitStack] = []
 _private_scopes: list[ExitStack] = []  # the one, if any, that holds a Ray which we started
-
-
-class Capacity(NamedTuple):
-    """What the cluster has now or, if it autoscales, can grow to."""
-
-    cpus: int
-    gpus: int
-    gpus_up: int
-    node_cpus: list[int]  # of each node that is up
-
-    def cpus_each(self, count: int) -> int:
-        """The most CPUs that `count` tasks can each have at once, since none spans two nodes."""
-        sizes = range(max(self.node_cpus), 0, -1)
-        return next((n for n in sizes if sum(cpus // n for cpus in self.node_cpus) >= count), 1)
-
-    def task_claim(self, count: int, resources: Resources) -> dict[str, float]:
-        if self.gpus:
-            return {"CPU": 1, "GPU": math.floor(1e4 / resources.tasks_per_gpu) / 1e4}
-        return {"CPU": min(MOST_THREADS, self.cpus_each(count)), "GPU": 0}
 
 
 @contextmanager
@@ -78,30 +62,6 @@ def connect() -> None:
     _scopes[0].enter_context(startup.private_ray(include_dashboard=False))
 
 
-def capacity(resources: Resources) -> Capacity:
-    connect()
-    import ray
-
-    now, most = ray.cluster_resources(), _autoscaling_limits()
-    cpus, gpus = (int(max(now.get(name, 0), most.get(name, 0))) for name in ("CPU", "GPU"))
-    if not cpus:
-        raise GenreRayError("this Ray cluster has no CPUs to run tasks on: add a worker node")
-    if resources.device == "gpu" and not gpus:
-        raise GenreRayError("--device is gpu, but this Ray cluster has no GPU and can get none")
-    node_cpus = [int(node["Resources"].get("CPU", 0)) for node in _nodes()]
-    return Capacity(
-        cpus, 0 if resources.device == "cpu" else gpus, int(now.get("GPU", 0)), node_cpus
-    )
-
-
-def device() -> str:
-    """The torch device of the calling Ray task or actor."""
-    import ray
-    import torch
-
-    return "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
-
-
 def check_durable(uri: storage.Uri) -> str:
     root = storage.absolute(uri)
     if "/runtime_resources/working_dir_files/" in root:
@@ -112,40 +72,34 @@ def check_durable(uri: storage.Uri) -> str:
     return root
 
 
-def check_shared(*uris: str) -> None:
+def check_shared(uris: Sequence[str]) -> None:
     """Refuse files that some node cannot read: a disk it lacks, or S3 without credentials."""
-    if not is_given():
-        return
-    connect()
     import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    remedy = "use an s3:// URI, or a disk that is mounted at the same path on every node"
-    nodes = _nodes()
-    local = [uri for uri in uris if not storage.is_s3(uri)]
-    if local and len(nodes) == 1 and _autoscaling_limits():
-        raise GenreRayError(f"nodes yet to start may not see {local[0]}: use an s3:// URI")
-    if len(nodes) == 1 and len(local) == len(uris):
+    up = nodes()
+    if not is_given() or (len(up) == 1 and not any(map(storage.is_s3, uris))):
         return
-    expected = storage.describe(uris)
-    look = ray.remote(num_cpus=0)(_first_unseen)
-    # Soft, so that a node that has just died does not fail the job.
-    placed = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
-    answers = [look.options(scheduling_strategy=on).remote(list(expected)) for on in placed]
-    for node, problem in zip(nodes, ray.get(answers), strict=True):
+    look, expected = ray.remote(num_cpus=0)(_first_unseen), list(storage.describe(uris))
+    answers = [look.options(scheduling_strategy=on_node(n["NodeID"])).remote(expected) for n in up]
+    for node, problem in zip(up, ray.get(answers), strict=True):
         if problem:
-            raise GenreRayError(f"on node {node['NodeManagerAddress']}, {problem}: {remedy}")
+            raise GenreRayError(f"on node {node['NodeManagerAddress']}, {problem}: {_SHARE}")
+
+
+def require_seen(uris: Sequence[str]) -> None:
+    """On a worker, which may have joined after `check_shared` and would write to its own disk."""
+    if problem := _first_unseen([uri for uri in uris if not storage.is_s3(uri)]):
+        raise GenreRayError(f"on node {socket.gethostname()}, {problem}: {_SHARE}")
 
 
 @contextmanager
-def scratch(cache: str, kind: str) -> Iterator[dict[str, Any]]:
-    """Where Train or Tune may keep one run's own state. Ours is kept elsewhere, so this goes."""
-    name = uuid.uuid4().hex  # under an old name, Ray would restore that run
-    try:
-        yield {"name": name, "storage_path": storage.join(cache, f".{kind}")}
-    finally:
-        with suppress(OSError, GenreRayError):
-            storage.delete_folder(storage.join(cache, f".{kind}", name))
+def scratch() -> Iterator[dict[str, Any]]:
+    """Where Train or Tune may keep a run's own state, which only the driver's node reads.
+
+    In S3 they would go through pyarrow, which reads fewer of the AWS settings than we do.
+    """
+    with tempfile.TemporaryDirectory(prefix="genre-ray-", ignore_cleanup_errors=True) as folder:
+        yield {"name": uuid.uuid4().hex, "storage_path": folder}
 
 
 def user_error(error: BaseException) -> BaseException:
@@ -166,13 +120,14 @@ def _first_unseen(uris: list[str]) -> str | None:
     return next((f"{uri} cannot be seen" for uri in uris if uri not in seen), None)
 
 
-def _nodes() -> list[dict[str, Any]]:
+def nodes() -> list[dict[str, Any]]:
     import ray
 
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def _autoscaling_limits() -> dict[str, int]:
-    from ray._private.state import state  # Ray has no public call for this
+def on_node(node: str) -> Any:
+    """A scheduling strategy. It is soft, so that a node that has just died does not fail a job."""
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    return state.get_max_resources_from_cluster_config() or {}
+    return NodeAffinitySchedulingStrategy(node, soft=True)

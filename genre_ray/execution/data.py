@@ -4,14 +4,14 @@ import logging
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
 from genre_ray import progress
 from genre_ray.corpus.decoder import idle_decoder
-from genre_ray.execution import cluster
+from genre_ray.execution import capacity, cluster, gpus
 from genre_ray.execution.placement import runs_here
 from genre_ray.execution.settings import Resources
 from genre_ray.features.settings import Extraction
@@ -19,8 +19,7 @@ from genre_ray.features.tracks import Request, Track, decoded, to_decode, transf
 from genre_ray.threads import compute_threads
 
 _FEW_BYTES_PER_SECOND = 16_000  # to guess a whole song's length from its size
-# Ray's default is to retry a dead worker's task for ever.
-_TASK_RETRIES = 10
+_GPU_BOUND_FROM_COST = 0.005  # below this, decoding takes as long as a GPU would save
 _ACTORS_PER_GPU = 4  # each also serialises and uploads, which leaves its GPU idle
 
 
@@ -48,8 +47,11 @@ def map_tracks[T](
     if runs_here(resources, seconds=seconds, pieces=len(batches)):
         results = _here(batches, job)
     else:
-        cluster.check_shared(*writes, requests[0].location)
-        results = _on_ray(batches, job, resources)
+        is_heavy = extraction.chosen.cost >= _GPU_BOUND_FROM_COST
+        on_gpus = extraction.chosen.uses_gpu and capacity.uses_gpus(resources, seconds * is_heavy)
+        capacity.require("CPU", 1, resources)
+        cluster.check_shared(shared := (*writes, requests[0].location))
+        results = _on_ray(batches, replace(job, shared=shared), on_gpus)
     for result in results:
         yield result
         done += len(result)
@@ -61,6 +63,7 @@ class _Job[T]:
     function: Callable[[Iterable[Track]], list[T]]
     settings: Extraction
     trust_remote_code: bool = False
+    shared: tuple[str, ...] = ()
 
     def run(self, requests: list[Request]) -> list[T]:
         with idle_decoder() as decoder:
@@ -70,10 +73,12 @@ class _Job[T]:
             return self.finish(decoded(requests, self.settings, decoder))
 
     def decode_all(self, requests: list[Request]) -> list[Track]:
+        cluster.require_seen(self.shared)
         with idle_decoder() as decoder:
             return list(decoded(requests, self.settings, decoder))
 
     def finish(self, tracks: Iterable[Track], device: str = "cpu") -> list[T]:
+        cluster.require_seen(self.shared)
         self.settings.chosen.prepare(trust_remote_code=self.trust_remote_code)
         return self.function(transformed(tracks, self.settings, device))
 
@@ -85,10 +90,7 @@ def _here[T](batches: list[list[Request]], job: _Job[T]) -> Iterator[list[T]]:
         yield results
 
 
-def _on_ray[T](
-    batches: list[list[Request]], job: _Job[T], resources: Resources
-) -> Iterator[list[T]]:
-    gpus = cluster.capacity(resources).gpus
+def _on_ray[T](batches: list[list[Request]], job: _Job[T], on_gpus: bool) -> Iterator[list[T]]:
     import ray.data
 
     # Ray Data would log every plan to the console.
@@ -98,15 +100,15 @@ def _on_ray[T](
     )
     dataset.context.enable_progress_bars = False
     each_block: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
-    on_cpus = each_block | {"num_cpus": 1, "max_retries": _TASK_RETRIES}
+    on_cpus = each_block | {"num_cpus": 1, "max_retries": cluster.RETRIES}
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # it has no successor yet
-    if gpus and job.settings.chosen.uses_gpu:
-        decoding = _Job(list, job.settings)  # without `function`, which may hold a whole model
+    if on_gpus:
+        decoding = replace(job, function=list)  # type: ignore[arg-type]  # its own may hold a model
         dataset = dataset.map_batches(_apply, fn_args=[decoding.decode_all], **on_cpus)
         dataset = dataset.map_batches(
             _OnGpu,
             fn_args=[job],
-            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=gpus * _ACTORS_PER_GPU),
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=len(batches)),
             num_gpus=1 / _ACTORS_PER_GPU,
             num_cpus=0,  # actors that held every CPU would starve the decoding
             **(each_block | {"batch_size": 1}),
@@ -128,4 +130,4 @@ def _apply(block: pa.Table, function: Callable[[Any], Any]) -> pa.Table:
 
 class _OnGpu:
     def __call__(self, block: pa.Table, job: _Job) -> pa.Table:
-        return _apply(block, lambda tracks: job.finish(tracks, cluster.device()))
+        return _apply(block, lambda tracks: job.finish(tracks, gpus.device()))

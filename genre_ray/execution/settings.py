@@ -17,7 +17,7 @@ class Resources(Settings):
         default=None,
         ge=1,
         le=1024,
-        description="training workers (default: one a GPU, or one on CPUs)",
+        description="training workers (default: as many GPUs as pay, or one on CPUs)",
     )
     memory_gb: float | None = Field(
         default=None,
@@ -25,7 +25,12 @@ class Resources(Settings):
         description="frames a worker keeps loaded (default: up to 4, or half a GPU)",
     )
     tasks_per_gpu: int = Field(
-        default=4, ge=1, le=100, description="trials or folds that share a GPU"
+        default=4, ge=1, le=100, description="the most trials or folds that share a GPU"
+    )
+    wait_minutes: float | None = Field(
+        default=None,
+        ge=0,
+        description="for nodes to start (default: 15 with an autoscaler, else 0.5)",
     )
     cache: str | None = Field(
         default=None, description="folder for features, layers and checkpoints (default: OUT/cache)"

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from genre_ray import progress
-from genre_ray.execution import cluster
+from genre_ray.execution import capacity, cluster, gpus
+from genre_ray.execution.capacity import Claim
 from genre_ray.execution.placement import runs_here
 from genre_ray.execution.relay import relay
 from genre_ray.execution.settings import Resources
@@ -22,24 +23,32 @@ def run_each[Piece, Result](
     *,
     seconds: float,
     title: str,
+    shared: Sequence[str],
 ) -> list[Result]:
-    """`function` is sent to the cluster once. A lone piece may report its own progress."""
-    place = _here if runs_here(resources, seconds=seconds, pieces=len(pieces)) else _on_ray
+    """`function` is sent to the cluster once. A lone piece may report its own progress.
+
+    `shared` are files in the folders that it uses, which every node must then see.
+    """
+    if runs_here(resources, seconds=seconds, pieces=len(pieces)):
+        each = _here(function, pieces, resources)
+    else:
+        claim = capacity.claim_for(len(pieces), resources, seconds)
+        each = _on_ray(function, pieces, resources, claim, shared)
     results: dict[int, Result] = {}
     progress.advance(title, 0, len(pieces))
-    for number, result in place(function, pieces, resources):
+    for number, result in each:
         results[number] = result
         progress.advance(title, len(results), len(pieces))
     return [results[number] for number in range(len(pieces))]
 
 
 @contextmanager
-def alone(resources: Resources, threads: int | None = None) -> Iterator[Workers]:
-    """A single worker: this process or, with its `threads`, the calling Ray task."""
-    device, memory_gb = cluster.device() if threads else "cpu", resources.memory_gb
-    if device != "cpu" and not memory_gb:
-        memory_gb = torch.cuda.mem_get_info()[1] / 2e9 / resources.tasks_per_gpu
-    with training_threads(threads):
+def alone(resources: Resources, claim: Claim | None = None) -> Iterator[Workers]:
+    """A single worker: this process or, with its `claim`, the calling Ray task."""
+    device, memory_gb = gpus.device() if claim else "cpu", resources.memory_gb
+    if claim and device != "cpu" and not memory_gb:
+        memory_gb = torch.cuda.mem_get_info()[1] / 2e9 * claim.gpus
+    with training_threads(claim and claim.threads):
         yield Workers(device=device, memory_gb=memory_gb)
 
 
@@ -49,15 +58,20 @@ def _here(function: Any, pieces: Sequence[Any], resources: Resources) -> Iterato
 
 
 def _on_ray(
-    function: Any, pieces: Sequence[Any], resources: Resources
+    function: Any, pieces: Sequence[Any], resources: Resources, claim: Claim, shared: Sequence[str]
 ) -> Iterator[tuple[int, Any]]:
-    claim = cluster.capacity(resources).task_claim(len(pieces), resources)
     import ray
 
-    task = ray.remote(_run).options(num_cpus=claim["CPU"], num_gpus=claim["GPU"])
+    cluster.check_shared(shared)
+    task = ray.remote(
+        num_cpus=claim.cpus,
+        num_gpus=claim.gpus,
+        max_calls=1 if claim.gpus else 0,  # a process keeps the first GPU that it was given
+        max_retries=cluster.RETRIES,
+    )(_run)
     with relay() if len(pieces) == 1 else nullcontext() as actor:
-        shared = ray.put(function), resources, int(claim["CPU"]), actor
-        running = {task.remote(piece, *shared): number for number, piece in enumerate(pieces)}
+        common = ray.put(function), resources, claim, shared, actor
+        running = {task.remote(piece, *common): number for number, piece in enumerate(pieces)}
         try:
             while running:
                 (finished,), _ = ray.wait(list(running))
@@ -69,7 +83,10 @@ def _on_ray(
                 ray.cancel(unfinished)
 
 
-def _run(piece: Any, function: Any, resources: Resources, threads: int, actor: Any) -> Any:
+def _run(
+    piece: Any, function: Any, resources: Resources, claim: Claim, shared: Sequence[str], actor: Any
+) -> Any:
+    cluster.require_seen(shared)
     reporting = progress.reporting_to(actor.post.remote) if actor else nullcontext()
-    with reporting, alone(resources, threads) as worker:
+    with reporting, alone(resources, claim) as worker:
         return function(piece, worker)

@@ -1,27 +1,33 @@
 """Running one function on several workers that train together, with Ray Train."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from genre_ray import progress
 from genre_ray.errors import GenreRayError, StorageUnavailableError
-from genre_ray.execution import cluster
+from genre_ray.execution import capacity, cluster
+from genre_ray.execution.capacity import Claim
 from genre_ray.execution.placement import runs_here
 from genre_ray.execution.relay import relay
 from genre_ray.execution.settings import Resources
 from genre_ray.execution.tasks import alone
-from genre_ray.threads import MOST_THREADS, training_threads
+from genre_ray.threads import training_threads
 from genre_ray.training.workers import Workers
+from genre_ray.training.workload import Workload
 
-_RESTARTS = 5
 _MOST_WORKERS_PER_CPU = 4
 
 
 def on_workers[T](
-    work: Callable[[Workers], T], resources: Resources, *, seconds: float, cache: str
+    work: Callable[[Workers], T],
+    resources: Resources,
+    workload: Workload,
+    *,
+    seconds: float,
+    shared: Sequence[str],
 ) -> T:
     """Run `work` on every worker and return the leader's result.
 
@@ -30,25 +36,26 @@ def on_workers[T](
     if runs_here(resources, seconds=seconds, pieces=1):
         with alone(resources) as only:
             return work(only)
-    workers, claim = _layout(resources)
+    workers, claim = layout(resources, workload, seconds)
+    cluster.check_shared(shared)
     import ray
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
     from genre_ray.execution.rendezvous import Rendezvous
 
-    kind = "GPU" if "GPU" in claim else "CPU"
+    kind = "GPU" if claim.gpus else "CPU"
     progress.say(f"Starting {workers} training worker{'s' * (workers > 1)} on {kind}")
-    with relay() as actor, cluster.scratch(cache, "ray-train") as run_folder:
+    with relay() as actor, cluster.scratch() as run_folder:
         trainer = TorchTrainer(
-            lambda: _serve(work, actor, resources, max(1, int(claim["CPU"]))),
+            lambda: _serve(work, actor, resources, claim.threads, shared),
             torch_config=Rendezvous(),
             scaling_config=ScalingConfig(
-                num_workers=workers, use_gpu="GPU" in claim, resources_per_worker=claim
+                num_workers=workers, use_gpu=bool(claim.gpus), resources_per_worker=claim.bundle
             ),
             run_config=RunConfig(
                 **run_folder,
-                failure_config=FailureConfig(max_failures=_RESTARTS),
+                failure_config=FailureConfig(max_failures=cluster.RETRIES),
             ),
         )
         try:
@@ -62,7 +69,13 @@ def on_workers[T](
     return result
 
 
-def _serve(work: Callable[[Workers], Any], actor: Any, resources: Resources, threads: int) -> None:
+def _serve(
+    work: Callable[[Workers], Any],
+    actor: Any,
+    resources: Resources,
+    threads: int,
+    shared: Sequence[str],
+) -> None:
     import ray
     import ray.train.torch
 
@@ -78,6 +91,7 @@ def _serve(work: Callable[[Workers], Any], actor: Any, resources: Resources, thr
         resources.memory_gb,
     )
     try:
+        cluster.require_seen(shared)
         with training_threads(threads), progress.reporting_to(actor.post.remote):
             result = work(workers)
     except StorageUnavailableError:
@@ -91,22 +105,20 @@ def _serve(work: Callable[[Workers], Any], actor: Any, resources: Resources, thr
             ray.get(actor.settle.remote(result))
 
 
-def _layout(resources: Resources) -> tuple[int, dict[str, float]]:
-    """How many workers, and what each claims. Ray would wait for ever for what cannot be had."""
-    capacity = cluster.capacity(resources)
-    if capacity.gpus:
-        workers = resources.workers or capacity.gpus_up or 1
-        if workers > capacity.gpus:
-            raise GenreRayError(
-                f"{workers} workers need {workers} GPUs, and this cluster can give {capacity.gpus}:"
-                " lower --workers"
-            )
-        return workers, {"CPU": 1, "GPU": 1}
-    workers = resources.workers or 1
-    if workers > capacity.cpus * _MOST_WORKERS_PER_CPU:
-        raise GenreRayError(
-            f"{workers} workers are too many for {capacity.cpus} CPUs: lower --workers"
-        )
-    if workers > capacity.cpus:
-        return workers, {"CPU": math.floor(100 / math.ceil(workers / capacity.cpus)) / 100}
-    return workers, {"CPU": min(MOST_THREADS, capacity.cpus_each(workers))}
+def layout(resources: Resources, workload: Workload, seconds: float) -> tuple[int, Claim]:
+    """How many workers, and what each claims. The cluster then has room for them."""
+    workers = resources.workers
+    if capacity.uses_gpus(resources, seconds):
+        if workers:
+            capacity.require("GPU", workers, resources, "lower --workers")
+        else:
+            capacity.grow("GPU", workload.best_gpus(), resources)
+        return workers or workload.best_gpus(capacity.count("GPU")), capacity.on_gpu()
+    workers = workers or 1
+    capacity.require("CPU", 1, resources)
+    capacity.grow("CPU", workers, resources)
+    least = math.ceil(workers / _MOST_WORKERS_PER_CPU)
+    capacity.require("CPU", least, resources, "lower --workers")
+    if (sharers := math.ceil(workers / capacity.count("CPU"))) > 1:
+        return workers, Claim(math.floor(100 / sharers) / 100)
+    return workers, capacity.on_cpus(workers)

@@ -1,11 +1,12 @@
 """Running a sweep's trials on Ray Tune."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from genre_ray.evaluation.probing import ProbeScore
-from genre_ray.execution import cluster
+from genre_ray.execution import capacity, cluster
+from genre_ray.execution.capacity import Claim
 from genre_ray.execution.settings import Resources
 from genre_ray.execution.tasks import alone
 from genre_ray.training.workers import Workers
@@ -15,6 +16,7 @@ Scores = list[ProbeScore]  # one a subset of the tracks; the last decides what i
 TrialFunction = Callable[[Point, Workers, Callable[[Scores], None]], Scores]
 """It may report its scores once on the way, and is then stopped if it is in the worse half."""
 
+_RESTARTS = 3  # of a trial whose worker or node is lost
 _QUIET_TUNE = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
 
 
@@ -40,10 +42,12 @@ def tune(
     record: Callable[[Trial], None],
     resources: Resources,
     *,
-    cache: str,
+    seconds: float,
+    shared: Sequence[str],
 ) -> None:
     count = points.trials - len(points.earlier) if isinstance(points, Sampling) else len(points)
-    claim = cluster.capacity(resources).task_claim(count, resources)
+    claim = capacity.claim_for(count, resources, seconds)
+    cluster.check_shared(shared)
     from ray import tune
 
     class Recorder(tune.Callback):
@@ -63,27 +67,39 @@ def tune(
         space, search = tune.grid_search(points), {}
     stopper = tune.schedulers.ASHAScheduler("rung", max_t=2, grace_period=1, reduction_factor=2)
     trainable = tune.with_parameters(
-        _trial, function=function, resources=resources, threads=int(claim["CPU"])
+        _trial, function=function, resources=resources, claim=claim, shared=shared
     )
-    with cluster.environment(_QUIET_TUNE), cluster.scratch(cache, "ray-tune") as run_folder:
+    with cluster.environment(_QUIET_TUNE), cluster.scratch() as run_folder:
         tune.Tuner(
-            tune.with_resources(trainable, claim),
+            tune.with_resources(trainable, claim.bundle),
             param_space={"point": space},
             tune_config=tune.TuneConfig(
                 metric="accuracy", mode="max", scheduler=stopper, reuse_actors=True, **search
             ),
-            run_config=tune.RunConfig(**run_folder, callbacks=[Recorder()], verbose=0),
+            run_config=tune.RunConfig(
+                **run_folder,
+                failure_config=tune.FailureConfig(_RESTARTS),
+                callbacks=[Recorder()],
+                verbose=0,
+            ),
         ).fit()
 
 
-def _trial(config: Point, function: TrialFunction, resources: Resources, threads: int) -> None:
+def _trial(
+    config: Point,
+    function: TrialFunction,
+    resources: Resources,
+    claim: Claim,
+    shared: Sequence[str],
+) -> None:
     from ray import tune
 
     def report(scores: Scores, rung: int = 1) -> None:
         tune.report({"rung": rung, "accuracy": scores[-1].accuracy, "scores": json.dumps(scores)})
 
     try:
-        with alone(resources, threads) as worker:
+        cluster.require_seen(shared)
+        with alone(resources, claim) as worker:
             report(function(config["point"], worker, report), rung=2)
     except Exception as error:  # Tune would not tell its callbacks the cause
         tune.report({"rung": 2, "accuracy": 0, "scores": "[]", "error": str(error) or repr(error)})

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from genre_ray import progress
 from genre_ray.corpus.catalog import Row
+from genre_ray.errors import GenreRayError
 from genre_ray.features import feature_set, moves, shards
 from genre_ray.features.feature_set import RECORD_SCHEMA, FeatureSet
 from genre_ray.features.stored import is_current, stored_records
@@ -53,7 +54,11 @@ class Plan:
 
     def publish(self) -> FeatureSet:
         self.record([*moves.copy_frames(self.root, self._renamed)])
-        return feature_set.publish(self.root, self.rows())
+        rows = self.rows()
+        needed = {row["shard"] for row in rows if row["outcome"] == "ok"}
+        if needed - feature_set.shard_sizes(self.root).keys():  # as by a `prune` meanwhile
+            raise GenreRayError(f"shards of {self.root} were deleted during this run: run it again")
+        return feature_set.publish(self.root, rows)
 
     def _adopt_stored(self) -> None:
         stored = stored_records(self.root, self.previous_index, set(self._keys.values()))

@@ -16,7 +16,7 @@ from genre_ray.storage.base import with_retries
 from genre_ray.storage.reading_ahead import read_ahead
 
 # These can pass without the file changing, so every run tries them again.
-PASSING = ("missing", "denied", "crashed", "timed_out")
+PASSING = ("missing", "denied", "archived", "crashed", "timed_out")
 _REQUEST_COLUMNS = ["id", "location", "offset", "duration", "source_size", "source_version"]
 
 

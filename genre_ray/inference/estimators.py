@@ -109,6 +109,7 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
         known = np.flatnonzero(task.membership(targets).any(1))
         targets, numbers = targets[known], numbers[known]
         tracks = TrackFrames.of_arrays(X, layout).take(known)
+        training = training.sized_for(tracks)
         is_validation = held_out(targets, numbers, seed=training.seed)
         self.classifier_ = training.build(task, layout, stored.encoder if stored else None)
         self.classifier_.fit(TrainingSet(tracks, targets, is_validation, numbers))

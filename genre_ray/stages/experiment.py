@@ -21,7 +21,6 @@ from genre_ray.evaluation.splits import Fold, Labelled, labelled
 from genre_ray.execution.settings import Resources
 from genre_ray.execution.tasks import run_each
 from genre_ray.execution.train import on_workers
-from genre_ray.features.feature_set import FORMAT
 from genre_ray.fingerprints import fingerprint
 from genre_ray.inference.model import Model
 from genre_ray.inference.screening import own_sounds
@@ -119,7 +118,9 @@ class Experiment:
                 fit.run(worker, own_title)
 
             seconds = sum(fit.seconds for fit in pending)
-            run_each(work, pending, self._resources(), seconds=seconds, title=title)
+            run_each(
+                work, pending, self._resources(), seconds=seconds, title=title, shared=self._shared
+            )
         return held_out_by(fits)
 
     def train_model(self, start: Start) -> Model:
@@ -134,8 +135,11 @@ class Experiment:
                     trial.run(workers, "Training a trial model")
             return final.run(workers, "Training the model")
 
-        seconds, cache = sum(fit.seconds for fit in (final, *trials)), self.inputs.space.cache
-        classifier, history = on_workers(work, self._resources(), seconds=seconds, cache=cache)
+        seconds = sum(fit.seconds for fit in (final, *trials))
+        load = final.training.chosen.workload(self.training_set.tracks)
+        classifier, history = on_workers(
+            work, self._resources(), load, seconds=seconds, shared=self._shared
+        )
         features, task, settings = self.inputs.features, self.data.task, self._settings(start)
         counts = task.membership(self.data.targets[final.fold.rest]).sum(0).tolist()
         record = {
@@ -233,9 +237,12 @@ class Experiment:
             for fold, start in zip(folds, starts, strict=True)
         ]
 
+    @property
+    def _shared(self) -> list[str]:
+        return self.inputs.space.shared(self.inputs.features.uri)
+
     def _resources(self) -> Resources:
         space = self.inputs.space
-        space.check_shared(FORMAT.uri(self.inputs.features.uri))
         is_network = isinstance(self.inputs.training.chosen, NetworkMethod)
         return space.resources if is_network else space.resources.with_(workers=None, device="cpu")
 

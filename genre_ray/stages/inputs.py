@@ -61,6 +61,7 @@ class Inputs:
             excerpt = settings.model_dump(exclude=set(settings.shaping()))
             features = gather(self.source, self.space, rival, Extraction(**excerpt)).features
             return Inputs(self.source, self.space, features, rival)
+        rival = rival.sized_for(TrackFrames.of_set(self.features))
         plain = Inputs(self.source, self.space, self.features, rival)
         if own.takes_encoder and self.recipe:
             if not self.recipe.chosen.sizes_itself:
@@ -121,6 +122,7 @@ def gather(
     if unlabelled:
         like = Extraction(**features.settings.shaping()) if ready[1] else features.settings
         others = features_of(unlabelled, like, space, "extra")
+    training = training.sized_for(TrackFrames.of_set(features))
     inputs = Inputs(source, space, features, training, stored, None, others)
     return inputs.pretrained_by(recipe) if recipe else inputs
 

@@ -12,7 +12,6 @@ from genre_ray import storage
 from genre_ray.errors import GenreRayError
 from genre_ray.evaluation.splits import Fold
 from genre_ray.execution.tasks import run_each
-from genre_ray.features.feature_set import FORMAT
 from genre_ray.features.pretrained.extractor import HiddenLayers, PretrainedExtractor
 from genre_ray.features.settings import Extraction
 from genre_ray.fingerprints import fingerprint
@@ -94,10 +93,10 @@ def try_layers(experiment: Experiment, candidates: list[Layers], most_tracks: in
 
     pending = [fit for own in fits.values() for fit in own if not storage.is_file(fit.result_uri)]
     if pending:
-        space.check_shared(FORMAT.uri(inputs.features.uri))
+        shared = space.shared(inputs.features.uri)
         on_cpus = space.resources.with_(workers=None, device="cpu")
         seconds = sum(fit.seconds for fit in pending)
-        run_each(_run, pending, on_cpus, seconds=seconds, title="Sweeping")
+        run_each(_run, pending, on_cpus, seconds=seconds, title="Sweeping", shared=shared)
     results = {layers: held_out_by(own) for layers, own in fits.items()}
     scores = {k: task.merit(held.probabilities, held.targets) for k, held in results.items()}
     return LayerSweep(scores, task.measure)

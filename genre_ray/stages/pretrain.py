@@ -1,6 +1,5 @@
 """The pretrain stage: unlabelled tracks in, an encoder out."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.execution.train import on_workers
-from genre_ray.features.feature_set import FORMAT, FeatureSet
+from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.settings import Extraction
 from genre_ray.stages.arguments import Folder, Overwrite, Source
 from genre_ray.stages.extract import features_of
@@ -22,6 +21,7 @@ from genre_ray.stages.teaching import taught
 from genre_ray.stages.workspace import Workspace
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
+from genre_ray.training.workload import Workload
 
 
 @cluster.ray_scope()
@@ -60,8 +60,9 @@ def encoders_for(
             replace(cache, title=title).trained(objective, tracks, workers)
 
     if missing:
-        space.check_shared(FORMAT.uri(features.uri))
-        on_workers(work, space.resources, seconds=math.inf, cache=space.cache)
+        load = Workload.joined(objective.workload(tracks) for objective in missing)
+        shared = space.shared(features.uri)
+        on_workers(work, space.resources, load, seconds=load.core_seconds(), shared=shared)
     heard = recordings_of(features, space)
     saved = {
         recipe: SavedEncoder(

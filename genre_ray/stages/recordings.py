@@ -4,7 +4,7 @@ import numpy as np
 
 from genre_ray import storage
 from genre_ray.execution.tasks import run_each
-from genre_ray.features.feature_set import FORMAT, FeatureSet
+from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.recordings import Recordings
 from genre_ray.fingerprints import fingerprint
 from genre_ray.stages.workspace import Workspace
@@ -33,10 +33,10 @@ def recordings_of(features: FeatureSet, space: Workspace) -> Recordings:
     def work(part: np.ndarray, _: Workers) -> list[list[np.ndarray]]:
         return tracks.take(part).mapped(lambda track: [*map(extractor.sketch, track)])
 
-    space.check_shared(FORMAT.uri(features.uri))
     seconds = 4 * layout.width * tracks.lengths.sum() / _BYTES_PER_SECOND
     on_cpus = space.resources.with_(device="cpu", workers=None)
-    found = run_each(work, parts, on_cpus, seconds=seconds, title="Sketching" * bool(parts[1:]))
+    title, shared = "Sketching" * bool(parts[1:]), space.shared(features.uri)
+    found = run_each(work, parts, on_cpus, seconds=seconds, title=title, shared=shared)
     sketches = [own for part in found for own in part]
     in_order = [sketches[number] for number in np.argsort(np.concatenate(parts))]
     recordings = Recordings.of(features.tracks, in_order)

@@ -1,7 +1,6 @@
 """A sweep's trials: pre-train an encoder, then probe its codes."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,13 +16,13 @@ from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
 from genre_ray.evaluation.probing import ProbeScore, Probing
 from genre_ray.evaluation.splits import Fold
-from genre_ray.execution.settings import Resources
 from genre_ray.execution.tasks import run_each
 from genre_ray.execution.tune import Point, Sampling, Scores, Trial, tune
 from genre_ray.fingerprints import fingerprint
 from genre_ray.stages.experiment import Experiment
 from genre_ray.stages.pretrain import encoders_for, material_for
 from genre_ray.stages.search import Search
+from genre_ray.stages.workspace import Workspace
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
 
@@ -72,7 +71,7 @@ class _TrialFunction:
         encoder = self.cache.trained(objective, self.tracks, worker, watch)
         return self.probing.scores(encoder, worker.device)
 
-    def train_shared_layers(self, points: list[Point], resources: Resources) -> None:
+    def train_shared_layers(self, points: list[Point], space: Workspace) -> None:
         """Ahead of the trials and from the bottom up, so that no two train the same layer."""
         uses = Counter(stage for p in points for stage in self.base.with_(**p).chosen.stages())
         shared = sorted((stage for stage in uses if uses[stage] > 1), key=lambda s: len(s.layers))
@@ -82,8 +81,14 @@ class _TrialFunction:
                 self.cache.trained(objective, self.tracks, worker)
 
         for _, level in groupby(shared, lambda stage: len(stage.layers)):
+            stages = list(level)
             run_each(
-                train, list(level), resources, seconds=math.inf, title="Training shared layers"
+                train,
+                stages,
+                space.resources,
+                seconds=sum(each.workload(self.tracks).core_seconds() for each in stages),
+                title="Training shared layers",
+                shared=space.shared(),
             )
 
 
@@ -127,13 +132,13 @@ def run_trials(
         progress.advance("Sweeping", len(trials), total)
 
     if len(trials) < total:
-        space.check_shared()
         function = _TrialFunction(tracks.in_memory(), probing, base, cache, search.early_stop)
         pending = [point for point in grid if point not in done] if is_grid else []
-        function.train_shared_layers(pending, space.resources)
+        function.train_shared_layers(pending, space)
         progress.advance("Sweeping", len(trials), total)
         points = pending or Sampling(search.choices(), total, trials.copy(), base.seed)
-        tune(function, points, record, space.resources, cache=space.cache)
+        seconds = (total - len(trials)) * base.chosen.workload(tracks).core_seconds()
+        tune(function, points, record, space.resources, seconds=seconds, shared=space.shared())
     if not any(trial.status == "finished" for trial in trials):
         raise GenreRayError(f"every trial failed, the first with: {trials[0].error}")
     trials.sort(key=lambda trial: sorted(trial.point.items()))

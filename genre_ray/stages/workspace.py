@@ -11,6 +11,7 @@ from genre_ray.corpus.spelling import spelling_key
 from genre_ray.errors import GenreRayError
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
+from genre_ray.features.feature_set import FORMAT
 from genre_ray.storage import outputs
 from genre_ray.wording import label_options, some
 
@@ -51,8 +52,9 @@ class Workspace:
     def logs(self) -> str:
         return storage.join(self.root, "logs")
 
-    def check_shared(self, *inputs: str) -> None:
-        cluster.check_shared(outputs.marker_of(self.root), outputs.marker_of(self.cache), *inputs)
+    def shared(self, *feature_sets: str) -> list[str]:
+        """A file in each folder that a cluster's nodes must all see."""
+        return [*map(outputs.marker_of, (self.root, self.cache)), *map(FORMAT.uri, feature_sets)]
 
     def check_replaces(self, training: Training, classes: Collection[str] | None = None) -> None:
         """Refuse to replace a model or a result by one of another label, or that lacks classes."""

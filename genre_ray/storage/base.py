@@ -15,6 +15,7 @@ class FileInfo(NamedTuple):
     uri: str
     size: int
     version: str  # the ETag, or the modification time
+    written: float  # in seconds since 1970
 
 
 OnSkip = Callable[[str, Literal["hidden", "dead link", "unreadable"]], None]

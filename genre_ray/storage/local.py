@@ -99,7 +99,7 @@ class LocalStore:
                     raise
             else:
                 if stat.S_ISREG(found.st_mode):
-                    yield FileInfo(uri, found.st_size, str(found.st_mtime_ns))
+                    yield FileInfo(uri, found.st_size, str(found.st_mtime_ns), found.st_mtime)
 
     def check_access(self, uri: str) -> None:
         nearest = next(parent for parent in Path(uri).parents if parent.exists())

@@ -13,6 +13,7 @@ import torch
 
 from genre_ray.features.layout import Layout
 from genre_ray.memory import reuse_freed_arrays
+from genre_ray.storage.reading_ahead import read_ahead
 from genre_ray.training.layers import keep_all
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
@@ -92,7 +93,7 @@ class Examples:
         crop: int = 0,
         scattered: bool = False,
         prepare: Callable[[torch.Tensor], torch.Tensor] = keep_all,
-        budget_bytes: int | None = None,
+        memory_share: float = 1,
     ) -> None:
         reuse_freed_arrays()
         self._tracks, self._view, self._prepare = tracks, view, prepare
@@ -107,7 +108,8 @@ class Examples:
         self.workers = workers
         self.count = int(self._examples_in(self._excerpt_rows) @ tracks.excerpts)
         self.width = view.width(tracks.layout)
-        self.spare_bytes = workers.budget_bytes() if budget_bytes is None else budget_bytes
+        self.spare_bytes = int(memory_share * workers.budget_bytes())
+        self._overflow_bytes = int(memory_share * workers.overflow_bytes())
 
     def chunks(self) -> Iterator[torch.Tensor]:
         return (values for values, _ in self.chunks_and_tracks())
@@ -190,12 +192,22 @@ class Examples:
     def _values(self, numbers: Sequence[int]) -> Iterator[torch.Tensor]:
         resident = self._resident.copy()  # which another pass could add to meanwhile
         loading = self._tracks.load([self._blocks[n] for n in numbers if n not in resident])
-        return (resident[n] if n in resident else self._made(n, next(loading)) for n in numbers)
+        for number in numbers:
+            values = resident[number] if number in resident else self._made(number, next(loading))
+            yield values.to(self.workers.device)
 
     def _made(self, number: int, tracks: list[np.ndarray]) -> torch.Tensor:
-        made = np.concatenate([self._view(track) for track in tracks])
-        values = self._prepare(torch.from_numpy(made).to(self.workers.device))
+        threads = 1 if isinstance(self._view, Neighbours) else torch.get_num_threads()
+        each = read_ahead(self._view, tracks, threads) if threads > 1 else map(self._view, tracks)
+        values = self._prepare(torch.from_numpy(np.concatenate([*each])).to(self.workers.device))
         if values.nbytes <= self.spare_bytes:
             self._resident[number] = values
             self.spare_bytes -= values.nbytes
+        elif values.nbytes <= self._overflow_bytes:
+            self._resident[number] = values.cpu()
+            self._overflow_bytes -= values.nbytes
         return values
+
+
+def row_count(tracks: TrackFrames, view: View) -> int:
+    return int(view.count(tracks.lengths // tracks.excerpts) @ tracks.excerpts)

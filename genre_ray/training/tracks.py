@@ -70,6 +70,10 @@ class TrackFrames:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    @property
+    def seconds(self) -> float:
+        return float(self.lengths.sum() * self.layout.frame_seconds)
+
     def in_memory(self) -> TrackFrames:
         return self.of_arrays(self.mapped(np.copy), self.layout)
 

@@ -2,12 +2,17 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
 from genre_ray.errors import GenreRayError
 from genre_ray.precision import has_bfloat16
+
+_MOST_CPU_BYTES = 4_000_000_000
+_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
@@ -44,14 +49,26 @@ class Workers:
         return torch.float32 if self.sum(lacking) or precision == "float32" else torch.bfloat16
 
     def budget_bytes(self) -> int:
-        """How much data one worker may keep loaded."""
+        """How much data one worker may keep on its device."""
         if self.memory_gb is not None:
             return int(self.memory_gb * 1e9)
-        if self.device != "cpu":
-            return torch.cuda.mem_get_info(self.device)[0] // 2
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        share = torch.get_num_threads() / (os.cpu_count() or 1)
-        return int(min(4e9, 0.4 * memory * share))
+        if self.device == "cpu":
+            return min(_MOST_CPU_BYTES, _share_of_memory())
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return (torch.cuda.mem_get_info(self.device)[0] + cached) // 2
+
+    def overflow_bytes(self) -> int:
+        """How much more may wait on a GPU's host."""
+        return 0 if self.device == "cpu" else _share_of_memory()
+
+
+def _share_of_memory() -> int:
+    import joblib  # unlike os, it heeds a container's quota
+
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with suppress(OSError, ValueError):  # a container's limit, or "max"
+        memory = min(memory, int(_MEMORY_LIMIT.read_text()))
+    return int(0.4 * memory * min(1, torch.get_num_threads() / joblib.cpu_count()))
 
 
 def require_finite(loss: float, remedy: str) -> float:
