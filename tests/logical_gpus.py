@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
 
 import torch
 
@@ -18,14 +19,21 @@ from tests.processes import ROOT
 
 def pretend():
     """Each worker's first step. It then takes its GPU for usable, and computes on the CPU."""
-    gpus.problem, gpus.device = (lambda: None), (lambda: "cpu")
+    gpus.problem, gpus.device = (lambda: None), _device
+
+
+def _device():
+    import ray
+
+    if ray.get_gpu_ids() and ray.get_runtime_context().get_actor_id():
+        Path(os.environ["FOLDER"], "an actor had a GPU").touch()
+    return "cpu"
 
 
 def placed(count, folder):
     def where(number, _):
-        open(f"{folder}/{count}-{number}", "w").close()
-        together = min(count, 2)
-        while sum(name.startswith(f"{count}-") for name in os.listdir(folder)) < together:
+        Path(folder, f"{count}-{number}").touch()
+        while sum(name.startswith(f"{count}-") for name in os.listdir(folder)) < count:
             time.sleep(0.05)
         return os.environ["CUDA_VISIBLE_DEVICES"], os.getpid(), torch.get_num_threads()
 
@@ -36,7 +44,10 @@ def main(music, folder):
     import ray
 
     hooked = {"worker_process_setup_hook": f"{__spec__.name}.pretend"}
-    ray.init(runtime_env=hooked | {"env_vars": {"PYTHONPATH": str(ROOT)}}, log_to_driver=False)
+    ray.init(
+        runtime_env=hooked | {"env_vars": {"PYTHONPATH": str(ROOT), "FOLDER": folder}},
+        log_to_driver=False,
+    )
     large, small = (Workload([Phase(rows, 747, 300, rows, 10**6, 1e7, 0)]) for rows in (1e8, 1e4))
     with genre_ray.execution.cluster.ray_scope():
         found = {

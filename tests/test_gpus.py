@@ -74,7 +74,7 @@ def test_the_host_waits_no_more_often_for_more_steps(settings):
     def waits(batch):
         with stand_in() as gpu:
             if "method" in settings:
-                encoders.fitted(tracks, "cuda", epochs=1, batch=batch, svm_share=0, **settings)
+                encoders.fitted(tracks, "cuda", epochs=1, batch=batch, **settings)
             else:
                 encoders.pretrained(tracks, "cuda", passes=1, pass_batch=batch, **settings)
         return gpu.waits
@@ -145,8 +145,9 @@ def test_placement_on_logical_gpus_that_start_on_demand(music, features, tmp_pat
         assert found["small"] == [1, [2, 1]]
         devices, process_ids, threads = zip(*found["tasks"]["1"], *found["tasks"]["2"], strict=True)
         assert (sorted(devices[1:]), len(set(process_ids)), threads) == (["0", "1"], 3, (2, 2, 2))
-        assert genre_ray.read_features(tmp_path / "features").shape == (
-            genre_ray.read_features(features.uri).shape
+        assert (tmp_path / "an actor had a GPU").exists()
+        assert genre_ray.read_features(tmp_path / "features") == genre_ray.read_features(
+            features.uri
         )
 
         if not torch.cuda.is_available():

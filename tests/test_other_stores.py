@@ -40,7 +40,9 @@ def key_of(request):
 def test_a_policy_may_be_limited_to_folders(s3, songs, prefix, tmp_path, monkeypatch):
     allowed = tuple(f"{tmp_path.name}/{folder}/" for folder in ("audio", "audio2", "out"))
     uris = [f"{prefix}/{folder}/{name}" for folder in ("audio", "audio2") for name in songs]
-    (table := tmp_path / "tracks.csv").write_text("\n".join(["path", *uris, f"{uris[0]}.absent"]))
+    (table := tmp_path / "tracks.csv").write_text(
+        "\n".join(["path", *uris, f"{prefix}/audio/no.flac"])
+    )
 
     with behind_proxy(s3, lambda r: None if key_of(r).startswith(allowed) else DENIED, monkeypatch):
         assert len(genre_ray.extract(f"{prefix}/audio", out=f"{prefix}/out").tracks) == 12

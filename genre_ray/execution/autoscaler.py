@@ -22,8 +22,7 @@ def refuses(group: Any) -> bool:
 
 def _report() -> Any:
     import ray
-    from ray._raylet import GcsClient
-    from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+    from ray.autoscaler.v2.sdk import GcsClient, GetClusterStatusReply
 
     if ray.util.client.ray.is_connected():
         return None
