@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from genre_ray.features.settings import Extraction as Extraction
     from genre_ray.inference.estimators import FeatureTransformer as FeatureTransformer
     from genre_ray.inference.estimators import TrackClassifier as TrackClassifier
+    from genre_ray.inference.library import Library as Library
     from genre_ray.inference.model import load_model as load_model
     from genre_ray.inference.settings import Judging as Judging
+    from genre_ray.stages.audit import audit as audit
+    from genre_ray.stages.dataset import FeatureDataset as FeatureDataset
     from genre_ray.stages.embed import embed as embed
     from genre_ray.stages.evaluate import evaluate as evaluate
     from genre_ray.stages.extract import extract as extract
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from genre_ray.stages.predict import predict as predict
     from genre_ray.stages.pretrain import pretrain as pretrain
     from genre_ray.stages.search import Search as Search
+    from genre_ray.stages.similar import similar as similar
     from genre_ray.stages.sweep import sweep as sweep
     from genre_ray.workflows.run import run as run
 
@@ -38,10 +42,12 @@ _HOMES = {
     "Cataloguing": "corpus.settings",
     "Extraction": "features.settings",
     "Extractor": "features.extractor",
+    "FeatureDataset": "stages.dataset",
     "FeatureTransformer": "inference.estimators",
     "GenreRayError": "errors",
     "Judging": "inference.settings",
     "Layout": "features.layout",
+    "Library": "inference.library",
     "Pretraining": "encoders.objectives",
     "Resources": "execution.settings",
     "Scattering": "features.scattering.transform",
@@ -49,6 +55,7 @@ _HOMES = {
     "Splitting": "evaluation.settings",
     "TrackClassifier": "inference.estimators",
     "Training": "classifiers.methods",
+    "audit": "stages.audit",
     "embed": "stages.embed",
     "evaluate": "stages.evaluate",
     "extract": "stages.extract",
@@ -60,6 +67,7 @@ _HOMES = {
     "read_catalog": "corpus.sources",
     "read_features": "features.feature_set",
     "run": "workflows.run",
+    "similar": "stages.similar",
     "sweep": "stages.sweep",
 }
 

@@ -56,11 +56,11 @@ def test_the_bare_command_with_the_example_config(head, music, tmp_path):
 
 def test_the_example_config_serves_every_job():
     jobs = {path.stem: path for path in (ROOT / "jobs").glob("*.py")}
-    assert len(jobs) == 6
+    assert len(jobs) == 7
     for command in (command for command in COMMANDS if command.name in jobs):
         assert os.access(jobs[command.name], os.X_OK)
         found = settings_for(command, ["--config", str(ROOT / "cluster/genre-ray.toml")], COMMANDS)
-        assert found["out"].startswith("s3://")
+        assert (found.get("out") or found["model"]).startswith("s3://")
 
 
 def test_the_aws_file_fits_rays_schema_and_ec2s():
@@ -137,7 +137,7 @@ def test_the_kubernetes_files_are_private_and_agree_with_the_package():
 @pytest.mark.skipif(
     "KUBERAY_CRDS" not in os.environ, reason="needs KubeRay's CRD folder in KUBERAY_CRDS"
 )
-@pytest.mark.parametrize("kind", ["cluster", "job"])
+@pytest.mark.parametrize("kind", ["cluster", "job", "service"])
 def test_the_kubernetes_files_fit_kuberays_schema(kind):
     def closed(schema):
         if not isinstance(schema, dict):

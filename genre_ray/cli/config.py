@@ -41,6 +41,8 @@ def _configured(path: str | None, command: Command, commands: Sequence[Command])
             )
         sections[name] = _normalised(section, f"[{name}] in {path}")
         _check_known(sections[name], by_name[name].names(), f"[{name}] in {path}")
+    if command.name == "evaluate":  # a model for every command must not end cross-validation
+        top.pop("model", None)
     # Numbers go on as text, to be judged as on the command line: `true` is no seed.
     values = top | sections.get(command.name, {})
     if "trust_remote_code" in values:  # the file may have come with a stranger's folder

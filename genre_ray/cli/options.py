@@ -140,7 +140,7 @@ def _add(
     section: Any, name: str, declared: dict[str, FieldInfo], text: str, positional: list[str]
 ) -> None:
     if name in positional:
-        count = "*" if name == "sources" else "?"
+        count = "*" if name in ("sources", "queries", "others") else "?"
         section.add_argument(name, nargs=count, default=None, metavar=name.upper(), help=text)
     elif any(info.annotation is bool for info in declared.values()):
         section.add_argument(option_name(name), action=argparse.BooleanOptionalAction, help=text)

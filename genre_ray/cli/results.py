@@ -137,9 +137,37 @@ def embeddings(
     _require_any_result(table)
 
 
+def neighbours(terminal: Terminal, table: Any, out: str | None, json: Json = False) -> None:
+    from genre_ray.corpus import tables
+
+    if json:
+        terminal.close()
+        terminal.output.writelines(tables.json_lines(table))
+    elif out:
+        terminal.print(f"Wrote {len(table):,} rows to {out}")
+    else:
+        names = ["query", "rank", "similarity", "id", "artist", "title"]
+        rows = (row | {"similarity": f"{row['similarity']:.3f}"} for row in table.to_pylist())
+        terminal.table(names, ([row[name] for name in names] for row in rows))
+
+
+def findings(terminal: Terminal, found: dict[str, Any], out: str) -> None:
+    _notes(terminal, found["notes"])
+    counts = {name: len(rows) for name, rows in found.items() if name != "notes"}
+    counts["accidents"] = sum(row["above_chance"] for row in found["accidents"])
+    terminal.table(["table", "found"], ([f"{name}.csv", f"{n:,}"] for name, n in counts.items()))
+    terminal.print(f"Report: {storage.join(out, 'report.html')}")
+
+
+def stopped(terminal: Terminal, _: None) -> None:
+    terminal.say("The service has stopped.")
+
+
 def facts(terminal: Terminal, found: dict[str, Any], json: Json = False) -> None:
     if json:
         print(json_module.dumps(found, ensure_ascii=False), file=terminal.output)
+    elif found["kind"] == "comparison":
+        _comparison(terminal, found["runs"])
     else:
         for name, value in found.items():
             for item in value if name == "layers" else [value]:
@@ -173,6 +201,23 @@ def head(
         terminal.print(f"export RAY_ADDRESS={address} {LOOPBACK_SWITCH}=0")
         watch_head()
     terminal.say("Ray has stopped.")
+
+
+def _comparison(terminal: Terminal, runs: list[dict[str, Any]]) -> None:
+    names = ["path", "method", "label", "features", "pretraining", "split", "tracks"]
+    terminal.table(
+        [*names, "score", "95% interval"],
+        (
+            [
+                *(run[name] or "–" for name in names),
+                f"{MEASURES[run['measure']]} {measured(run['measure'], run['score'])}",
+                " to ".join(measured(run["measure"], end) for end in run["interval"] or ()),
+            ]
+            for run in runs
+        ),
+    )
+    if len({(run["label"], run["split"], run["tracks"]) for run in runs}) > 1:
+        terminal.print("Note: these differ in their labels, split or tracks, so compare with care.")
 
 
 def _timelines(terminal: Terminal, rows: list[dict[str, Any]]) -> None:

@@ -26,6 +26,7 @@ class Excerpt(NamedTuple):
     duration: float | None  # None runs to the end
     sample_rate: int = SAMPLE_RATE
     avoids_silence: bool = False  # if it is mostly silent, a part with sound is taken instead
+    longest: float = math.inf  # seconds; a longer file is refused, however little is asked for
 
     def open(self) -> BinaryIO:
         seconds = self.offset + (self.duration or MAX_SECONDS)
@@ -130,10 +131,13 @@ def _read(file: BinaryIO, excerpt: Excerpt, mixer: Mixer, *, may_skip: bool) -> 
         # A whole second is a whole sample at both rates, which keeps the resampler in phase.
         first_second = max(0, math.floor(likely - 0.1)) if may_skip else 0
         last_second = math.inf if duration is None else offset + duration + 0.1
-        waveform = mixer.waveform(reader, first_second, last_second)
+        if reader.container.duration_estimation_method != "bitrate":  # or it is a guess
+            _check_length(stated, excerpt)
+        waveform = mixer.waveform(reader, first_second, min(last_second, excerpt.longest + 1))
 
     skipped = first_second * rate
     end = skipped + len(waveform)
+    _check_length(end / rate, excerpt)
     start, length = min(round(offset * rate), end), end
     if duration is not None:
         length = round(duration * rate)
@@ -149,3 +153,8 @@ def _read(file: BinaryIO, excerpt: Excerpt, mixer: Mixer, *, may_skip: bool) -> 
     properties = encoding | {"seconds": end / rate if has_ended else stated or None}
     waveform = waveform[start - skipped :][:length]
     return Audio(waveform, start / rate, warnings, metadata, stated, properties)
+
+
+def _check_length(seconds: float, excerpt: Excerpt) -> None:
+    if seconds > excerpt.longest:
+        raise BadTrackError("too_long", f"it lasts over {excerpt.longest / 60:g} minutes")

@@ -24,10 +24,9 @@ def with_targets(student: TrackFrames, teacher: TrackFrames, folder: str) -> Tra
         storage.write(finished, b"")
     block, row, sources = np.empty_like(student.block), np.empty_like(student.row), []
     for number, (positions, uri) in enumerate(zip(blocks, uris, strict=True)):
-        own = student.take(positions)
+        own = student.alone(positions)
         block[positions], row[positions] = number, np.cumsum(own.lengths) - own.lengths
-        alone = replace(own, sources=[own.sources[own.block[0]]], block=0 * own.block)
-        sources.append(partial(_joined, alone, uri))
+        sources.append(partial(_joined, own, uri))
     return replace(student, sources=sources, block=block, row=row)
 
 

@@ -12,7 +12,7 @@ from genre_ray.classifiers.task import Task
 from genre_ray.corpus import columns, tag_choice
 from genre_ray.corpus.artists import is_placeholder
 from genre_ray.corpus.listing import ALIASES
-from genre_ray.corpus.spelling import one_spelling
+from genre_ray.corpus.spelling import one_spelling, spelling_key
 from genre_ray.corpus.tag_choice import TagChoice, counts_in
 from genre_ray.errors import GenreRayError
 from genre_ray.wording import some
@@ -82,9 +82,28 @@ def task_of(
     """And the targets."""
     classes = sorted(counts_in(tracks[LABELS]))
     _check_count(label, len(classes), choice, notes)
-    task, lists = task_for(choice)(classes), columns.whole(tracks[LABELS])
-    numbers = pc.index_in(lists.flatten(), pa.array(classes)).to_numpy()
-    return task, task.targets(lists.value_parent_indices().to_numpy(), numbers, len(tracks))
+    task = task_for(choice)(classes)
+    return task, targets_of(tracks, task)
+
+
+def targets_of(tracks: pa.Table, task: Task) -> np.ndarray:
+    lists = columns.whole(tracks[LABELS])
+    numbers = pc.index_in(lists.flatten(), pa.array(task.classes)).to_numpy()
+    return task.targets(lists.value_parent_indices().to_numpy(), numbers, len(tracks))
+
+
+def with_known(tracks: pa.Table, classes: list[str], notes: list[str]) -> pa.Table:
+    """With only the labels that are among `classes`, spelt as those are."""
+    known = {spelling_key(name): name for name in classes}
+    names = {name: known.get(spelling_key(name)) for name in counts_in(tracks[LABELS])}
+    if strange := sorted(name for name, own in names.items() if not own):
+        if len(strange) == len(names):
+            raise GenreRayError(f"the model knows {some(classes)}, and none of {some(strange)}")
+        notes.append(f"The model does not know {some(strange)}.")
+    lists = [[names[name] for name in own if names[name]] for own in tracks[LABELS].to_pylist()]
+    return _relabelled(
+        tracks, pa.array(lists, pa.list_(pa.string())), "have only such labels", notes
+    )
 
 
 def groups_by_class(tracks: pa.Table, groups: np.ndarray) -> Counter[str]:

@@ -5,6 +5,7 @@ import json
 import platform
 from functools import partial
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
 
 import jinja2
@@ -14,6 +15,8 @@ import pyarrow as pa
 from genre_ray import __version__, storage
 from genre_ray.classifiers.task import HeldOut, Task
 from genre_ray.corpus import tables
+from genre_ray.evaluation.advice import next_steps
+from genre_ray.evaluation.clips import clips_of
 from genre_ray.evaluation.splits import Labelled
 from genre_ray.wording import MEASURES, decimal, headline, listed, measured, percent
 
@@ -52,7 +55,9 @@ def write_results(
     decided = task.answers(held_out)
     predictions = _predictions(data, held_out, decided)
     tables.write_table(predictions, storage.join(root, "predictions.parquet"))
-    sweep = metrics.get("sweep")
+    sweep, wrong = metrics.get("sweep"), _most_wrong(task, held_out, decided, predictions)
+    sets = [each["ids"] for each in metrics["label_conflicts"]] + metrics["duplicates"]
+    named = [*(row["id"] for row in wrong), *chain(*sets[:_LISTED_ROWS])]
     page = render(
         "report.html",
         task.measure,
@@ -62,7 +67,9 @@ def write_results(
         curves=plots.learning_curves(held_out.histories) if any(held_out.histories) else None,
         sweep_plot=sweep
         and plots.sweep(sweep["trials"], {"raw features": sweep["baseline"]}, task.measure),
-        wrong=_most_wrong(task, held_out, decided, predictions),
+        wrong=wrong,
+        clips=clips_of(named, data.tracks),
+        next_steps=next_steps(metrics, data),
         failures=failures.slice(0, 4 * _LISTED_ROWS).to_pylist(),
     )
     storage.write(storage.join(root, "report.html"), page)

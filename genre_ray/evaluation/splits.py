@@ -166,6 +166,27 @@ def labelled(
     return Labelled(tracks, task, targets, groups, splitting, notes)
 
 
+def labelled_for(
+    task: Task,
+    tracks: pa.Table,
+    label: str,
+    splitting: Splitting,
+    choice: TagChoice | None,
+    copies: np.ndarray,
+) -> Labelled:
+    """The tracks that a trained model can be tested on: those of its classes, however spelt."""
+    notes: list[str] = []
+    tracks = labels.with_labels(
+        tracks.append_column("_copy", [copies]), label.lower(), choice, notes
+    )
+    if splitting.split == "given" or (splitting.split == "auto" and _has_split(tracks, notes)):
+        why = "are outside the given split's test part (--split random scores all)"
+        tracks = keep(tracks, _parts(tracks) == "test", why, notes)
+    tracks = labels.with_known(tracks, task.classes, notes)
+    groups = _groups(tracks, commonest_keys(keys_of(tracks, "artist")))
+    return Labelled(tracks, task, labels.targets_of(tracks, task), groups, splitting, notes)
+
+
 def _resolve(
     tracks: pa.Table, label: str, split: str, notes: list[str], choice: TagChoice | None
 ) -> tuple[str, np.ndarray]:

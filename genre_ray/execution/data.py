@@ -1,9 +1,9 @@
-"""Decoding and transforming batches of tracks: on Ray Data, or here in turn."""
+"""Batches of tracks, or shards, through a function: on Ray Data, or here in turn."""
 
 import logging
 import pickle
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from genre_ray import progress
 from genre_ray.corpus.decoder import idle_decoder
+from genre_ray.errors import GenreRayError
 from genre_ray.execution import capacity, cluster, gpus
 from genre_ray.execution.placement import runs_here
 from genre_ray.execution.settings import Resources
@@ -20,6 +21,8 @@ from genre_ray.threads import compute_threads
 
 _FEW_BYTES_PER_SECOND = 16_000  # to guess a whole song's length from its size
 _GPU_BOUND_FROM_COST = 0.005  # below this, decoding takes as long as a GPU would save
+_EACH_BLOCK: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
+_ON_CPUS = _EACH_BLOCK | {"num_cpus": 1, "max_retries": cluster.RETRIES}
 _ACTORS_PER_GPU = 4  # each also serialises and uploads, which leaves its GPU idle
 
 
@@ -58,6 +61,40 @@ def map_tracks[T](
         progress.advance(title, done, len(requests))
 
 
+def map_pieces[Piece, T](
+    function: Callable[[Piece], T],
+    pieces: Sequence[Piece],
+    resources: Resources,
+    *,
+    seconds: float,
+    shared: Sequence[str],
+) -> Iterator[T]:
+    """`function` of each piece, on CPUs, in any order."""
+    if not pieces or runs_here(resources.with_(device="cpu"), seconds=seconds, pieces=len(pieces)):
+        with compute_threads(1):
+            yield from map(function, pieces)
+        return
+
+    def checked(piece: Piece) -> T:
+        cluster.require_seen(shared)
+        return function(piece)
+
+    capacity.require("CPU", 1, resources)
+    cluster.check_shared(shared)
+    yield from _results(_packed(pieces).map_batches(_apply, fn_args=[checked], **_ON_CPUS))
+
+
+def dataset_of[Piece](
+    function: Callable[[Piece], list[dict[str, Any]]], pieces: Sequence[Piece]
+) -> Any:
+    """A lazy Ray dataset of the rows that `function` gives for each piece, on the caller's Ray."""
+    import ray
+
+    if not ray.is_initialized():  # or Ray Data would start one, open to the network
+        raise GenreRayError("no Ray is running: call ray.init() first")
+    return _packed(pieces).flat_map(lambda row: function(pickle.loads(row["payload"])))
+
+
 @dataclass(frozen=True)
 class _Job[T]:
     function: Callable[[Iterable[Track]], list[T]]
@@ -93,29 +130,35 @@ def _here[T](batches: list[list[Request]], job: _Job[T]) -> Iterator[list[T]]:
 def _on_ray[T](batches: list[list[Request]], job: _Job[T], on_gpus: bool) -> Iterator[list[T]]:
     import ray.data
 
-    # Ray Data would log every plan to the console.
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
-    dataset: Any = ray.data.from_items(
-        [{"payload": pickle.dumps(batch)} for batch in batches], override_num_blocks=len(batches)
-    )
-    dataset.context.enable_progress_bars = False
-    each_block: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
-    on_cpus = each_block | {"num_cpus": 1, "max_retries": cluster.RETRIES}
-    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # it has no successor yet
+    dataset = _packed(batches)
     if on_gpus:
         decoding = replace(job, function=list)  # type: ignore[arg-type]  # its own may hold a model
-        dataset = dataset.map_batches(_apply, fn_args=[decoding.decode_all], **on_cpus)
+        dataset = dataset.map_batches(_apply, fn_args=[decoding.decode_all], **_ON_CPUS)
         dataset = dataset.map_batches(
             _OnGpu,
             fn_args=[job],
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=len(batches)),
             num_gpus=1 / _ACTORS_PER_GPU,
             num_cpus=0,  # actors that held every CPU would starve the decoding
-            **(each_block | {"batch_size": 1}),
+            **(_EACH_BLOCK | {"batch_size": 1}),
         )
     else:
-        dataset = dataset.map_batches(_apply, fn_args=[job.run], **on_cpus)
+        dataset = dataset.map_batches(_apply, fn_args=[job.run], **_ON_CPUS)
+    return _results(dataset)
 
+
+def _packed(pieces: Sequence[Any]) -> Any:
+    """One block a piece."""
+    import ray.data
+
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # it has no successor yet
+    items = [{"payload": pickle.dumps(piece)} for piece in pieces]
+    return ray.data.from_items(items, override_num_blocks=len(pieces))
+
+
+def _results(dataset: Any) -> Iterator[Any]:
+    logging.getLogger("ray.data").setLevel(logging.ERROR)  # or every plan is on the console
+    dataset.context.enable_progress_bars = False
     try:
         yield from (pickle.loads(row["payload"]) for row in dataset.iter_rows())
     except Exception as error:

@@ -1,8 +1,8 @@
 """A trained model: its folder (docs/formats.md), and what it says of audio files."""
 
 import math
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from genre_ray import storage
 from genre_ray.classifiers.classifier import Classifier
 from genre_ray.classifiers.methods import Training, task_for
 from genre_ray.corpus.decoder import idle_decoder
-from genre_ray.corpus.sources import read_catalogs
+from genre_ray.corpus.in_memory import Sound, catalogued
 from genre_ray.encoders import saved
 from genre_ray.encoders.objectives import Pretraining
 from genre_ray.errors import GenreRayError
@@ -25,6 +25,7 @@ from genre_ray.features.tracks import (
     requests_for,
     transformed,
 )
+from genre_ray.inference.heard import Heard
 from genre_ray.inference.judging import Judge
 from genre_ray.inference.migrations import from_version_1
 from genre_ray.inference.predictions import Prediction, Timeline
@@ -42,21 +43,46 @@ class Model:
     classifier: Classifier
     extraction: Extraction
     record: dict[str, Any]  # its settings, what it was trained on, and how well it scored
+    heard: Heard | None = None  # of one that was just trained; loading leaves it on disk
 
     @property
     def classes(self) -> list[str]:
         return self.classifier.task.classes
 
+    @property
+    def id(self) -> str:
+        """New each time that a model is saved, and kept by copies of its folder."""
+        return weights.short_name(self.record["weights"])
+
     def predict(
-        self, sources: Sequence[storage.Uri] | storage.Uri, judging: Judging = Judging()
+        self,
+        sources: Sequence[Sound] | Sound,
+        judging: Judging = Judging(),
+        *,
+        sample_rate: int | None = None,
     ) -> list[Prediction]:
-        """Label files, folders or tables in this process. A bad file gets a cause, not a label."""
-        rows = read_catalogs([sources] if isinstance(sources, str | os.PathLike) else sources)
+        """Label audio in this process. A bad file gets a cause, not a label."""
         judge = Judge(self, judging)
-        return [
-            judge.prediction(vars(each.record), judge.track_rows(each) if each.excerpts else None)
-            for each in tracks_of(rows, judge.extraction)
-        ]
+        with catalogued(sources, sample_rate) as rows:
+            return [
+                judge.prediction(vars(t.record), judge.track_rows(t) if t.excerpts else None)
+                for t in tracks_of(rows, judge.extraction)
+            ]
+
+    def embed(
+        self, sources: Sequence[Sound] | Sound, *, sample_rate: int | None = None
+    ) -> np.ndarray:
+        """(tracks, units). A bad file is an error."""
+        vectors = []
+        with (
+            catalogued(sources, sample_rate) as rows,
+            closing(tracks_of(rows, self.extraction)) as tracks,
+        ):
+            for record, excerpts, _ in tracks:
+                if not excerpts:
+                    raise GenreRayError(f"track {record.id} is {record.outcome}: {record.detail}")
+                vectors.append(self.embedding(np.stack(excerpts)))
+        return np.stack(vectors)
 
     def probabilities(self, frames: np.ndarray) -> np.ndarray:
         """(frames, width) or (excerpts, frames, width) -> (classes,)."""
@@ -77,21 +103,31 @@ class Model:
         return Prediction(name, label, ranked, outcome, detail)
 
     def timeline(
-        self, uri: storage.Uri, judging: Judging = Judging(), *, step_seconds: float = 5
+        self,
+        uri: Sound,
+        judging: Judging = Judging(),
+        *,
+        step_seconds: float = 5,
+        sample_rate: int | None = None,
     ) -> Timeline:
         """One song's label over time. Each step is judged on an excerpt centred on it."""
         if not 0.1 <= step_seconds < math.inf:
             raise GenreRayError(f"step_seconds is {step_seconds}: use 0.1 or more")
-        if len(rows := read_catalogs([uri])) != 1:
-            raise GenreRayError(f"{uri} has {len(rows):,} tracks: use predict(…, timeline=True)")
         judge = Judge(self, judging.for_timeline(), step_seconds)
-        (track,) = tracks_of(rows, judge.extraction)
+        with catalogued([uri], sample_rate) as rows:
+            if len(rows) != 1:
+                raise GenreRayError(
+                    f"{uri!s} has {len(rows):,} tracks: use predict(…, timeline=True)"
+                )
+            (track,) = tracks_of(rows, judge.extraction)
         found = judge.timeline_rows(track) if track.excerpts else None
         return judge.timeline(vars(track.record), found)
 
     def save(self, folder: str) -> None:
         about = {"classes": self.classes, "extraction": self.extraction.model_dump(mode="json")}
-        weights.save(FORMAT, folder, about | self.record, self.classifier.state_dict())
+        name = weights.save(FORMAT, folder, about | self.record, self.classifier.state_dict())
+        if self.heard:
+            self.heard.save(folder, weights.short_name(name))
 
     def _track(self, frames: np.ndarray) -> np.ndarray:
         track = as_excerpts(frames)
@@ -124,7 +160,7 @@ def load_model(uri: storage.Uri) -> Model:
     return Model(classifier.eval().requires_grad_(False), extraction, record)
 
 
-def tracks_of(catalog: pa.Table, extraction: Extraction) -> Iterator[Track]:
+def tracks_of(catalog: pa.Table, extraction: Extraction) -> Generator[Track]:
     """Every row's frames, or its failure, computed in this process."""
     requests = requests_for(catalog)
     with idle_decoder() as decoder, compute_threads(spare=1):

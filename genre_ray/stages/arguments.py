@@ -16,6 +16,7 @@ Source = Annotated[Uri, Field(description=f"a feature set, or {AUDIO}")]
 Folder = Annotated[Uri, Field(description="the output folder, local or s3://")]
 Unlabelled = Annotated[Uri | None, Field(description="audio or features to pre-train on")]
 EncoderFolder = Annotated[Uri | None, Field(description="start from this encoder")]
+Table = Annotated[Uri | None, Field(description="write a .csv, .tsv, .jsonl or .parquet table")]
 Overwrite = Annotated[bool, Field(description="replace an output that would otherwise be refused")]
 
 

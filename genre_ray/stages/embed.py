@@ -1,10 +1,8 @@
-"""The embed stage: audio in, one vector a track out."""
+"""The embed stage: audio or features in, one vector a track out."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
-import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
@@ -14,9 +12,8 @@ from genre_ray.corpus.decoder import start_decoder
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
-from genre_ray.features.tracks import Track
 from genre_ray.stages.arguments import Overwrite, table_at
-from genre_ray.stages.vectors import Reader, Sources, as_list, catalog_of, tabulate
+from genre_ray.stages.vectors import Reader, Sources, as_list, tabulate, tracks_in
 
 
 @cluster.ray_scope()
@@ -33,26 +30,22 @@ def embed(
 ) -> pa.Table:
     """One vector a track, in the column `embedding`."""
     start_decoder()
-    from genre_ray.encoders.saved import FORMAT, SavedEncoder
-    from genre_ray.inference.model import load_model, model_folder
+    from genre_ray.inference.embedder import Embedder
+    from genre_ray.inference.model import model_folder
 
-    if FORMAT.is_at(folder := model_folder(model)):
-        saved = SavedEncoder.load(folder)
-        reader = Reader(partial(_row, saved.encoder.embed), saved.extraction, ["embed", saved.key])
-    else:
-        loaded = load_model(folder)
-        key = ["embed", loaded.record["weights"]]
-        reader = Reader(partial(_row, loaded.embedding), loaded.extraction, key)
+    embedder = Embedder.load(folder := model_folder(model))
+    reader = Reader(embedder.rows, embedder.extraction, ["embed", embedder.id])
     target = table_at(out, "embed", overwrite, as_list(sources)) if out else None
-    return tabulate(reader, _to_table, catalog_of(sources, cataloguing), target, resources)
+    to_table = partial(_to_table, {"model": embedder.id, "model_location": folder})
+    return tabulate(reader, to_table, tracks_in(sources, cataloguing), target, resources)
 
 
-def _row(embedding: Callable[[np.ndarray], np.ndarray], track: Track) -> np.ndarray:
-    return embedding(np.stack(track.excerpts))[None]
-
-
-def _to_table(tracks: list[Row]) -> pa.Table:
+def _to_table(maker: dict[str, str], tracks: list[Row]) -> pa.Table:
     vectors = [None if track["rows"] is None else track["rows"][0] for track in tracks]
     schema = pa.schema(dict.fromkeys(["id", "location", "outcome", "detail"], pa.string()))
     table = pa.Table.from_pylist(tracks, schema)
-    return table.append_column("embedding", pa.array(vectors, pa.list_(pa.float32())))
+    table = table.append_column("embedding", pa.array(vectors, pa.list_(pa.float32())))
+    later = {name: [track[name] for track in tracks] for name in ("artist", "title")}
+    for name, values in (later | {k: [v] * len(tracks) for k, v in maker.items()}).items():
+        table = table.append_column(name, pa.array(values, pa.string()))
+    return table

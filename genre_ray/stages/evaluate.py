@@ -9,6 +9,7 @@ from pydantic import Field
 from genre_ray.classifiers.methods import Training
 from genre_ray.corpus.settings import Cataloguing
 from genre_ray.encoders.objectives import Pretraining
+from genre_ray.errors import GenreRayError
 from genre_ray.evaluation import report
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.execution import cluster
@@ -18,7 +19,9 @@ from genre_ray.settings import CommaSeparated
 from genre_ray.stages.arguments import EncoderFolder, Folder, Overwrite, Source, Unlabelled
 from genre_ray.stages.experiment import Experiment
 from genre_ray.stages.inputs import gather
+from genre_ray.stages.scoring import score_model
 from genre_ray.stages.workspace import Workspace
+from genre_ray.storage import Uri
 
 
 @cluster.ray_scope()
@@ -26,6 +29,9 @@ def evaluate(
     source: Source,
     *,
     out: Folder,
+    model: Annotated[
+        Uri | None, Field(description="score this saved model, and train nothing")
+    ] = None,
     encoder: EncoderFolder = None,
     unlabelled: Unlabelled = None,
     pretrain_in_folds: Annotated[
@@ -47,6 +53,12 @@ def evaluate(
     for method in methods:
         Training(method=method, **training.labelling())  # checks it
     space = Workspace.claim("evaluate", source, out, resources, cataloguing, overwrite)
+    if model:
+        if methods or pretrain_in_folds:
+            raise GenreRayError(
+                "--model trains nothing, so it has no folds to compare or pre-train in"
+            )
+        return score_model(model, source, space, training.labelling().get("label"), splitting)
     inputs = gather(
         source,
         space,

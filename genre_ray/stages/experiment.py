@@ -14,14 +14,15 @@ from genre_ray.classifiers.methods import NetworkMethod
 from genre_ray.classifiers.task import HeldOut
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
-from genre_ray.evaluation.accidents import accidents
 from genre_ray.evaluation.groups import is_among
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.evaluation.splits import Fold, Labelled, labelled
+from genre_ray.evaluation.summary import summary
 from genre_ray.execution.settings import Resources
 from genre_ray.execution.tasks import run_each
 from genre_ray.execution.train import on_workers
 from genre_ray.fingerprints import fingerprint
+from genre_ray.inference.heard import Heard
 from genre_ray.inference.model import Model
 from genre_ray.inference.screening import own_sounds
 from genre_ray.stages.fitting import Fit, Start, held_out_by
@@ -155,7 +156,10 @@ class Experiment:
             "score": None,
             "history": history,
         }
-        return Model(classifier, features.settings, record)
+        trained = self._rows[final.fold.rest]
+        credits = features.tracks["artist"].take(trained).to_pylist()
+        heard = Heard.of(self.inputs.recordings.take(trained), credits)
+        return Model(classifier, features.settings, record, heard)
 
     def _own_sounds(self, trained: np.ndarray) -> dict[str, list[str]] | None:
         data, task = self.training_set.take(trained), self.data.task
@@ -174,15 +178,7 @@ class Experiment:
     def summarise(self, held_out: HeldOut, start: Start) -> dict[str, Any]:
         """The content of metrics.json."""
         data, training = self.data, self.inputs.training
-        notes, copies = list(data.notes), data.copies()
-        conflicts = [each for each in copies if each["labels"][1:] != each["labels"][:-1]]
-        if copies:
-            notes.append(f"{len(copies)} recordings occur more than once; none straddles a split.")
-        if conflicts:
-            example = " and ".join(conflicts[0]["ids"][:2])
-            notes.append(
-                f"The copies of {len(conflicts)} differ in their labels, such as {example}."
-            )
+        notes = []
         if start is None and training.chosen.takes_encoder:
             notes.append("The network started at random: no encoder or unlabelled set was given.")
         heard = np.zeros(len(held_out.targets), bool)
@@ -196,22 +192,9 @@ class Experiment:
         if heard.any() and not heard.all():
             merit = data.task.merit(held_out.probabilities[~heard], held_out.targets[~heard])
             notes[-1] += f" The others score {measured(data.task.measure, merit)}."
-        by_accident, warnings = accidents(data, self.folds)
-        return {
-            "method": training.method,
-            "label": training.label,
-            "measure": data.task.measure,
-            "split": data.splitting.split,
-            "split_description": data.describe(self.folds),
-            **data.task.metrics(held_out),
-            "cpu_seconds": held_out.seconds,
-            "notes": notes + warnings,
-            "accidents": by_accident,
-            "duplicates": [each["ids"] for each in copies],
-            "label_conflicts": conflicts,
+        return summary(data, self.folds, held_out, training, notes) | {
             "heard_in_pretraining": int(heard.sum()),
             "failed": len(self.inputs.features.failures),
-            "comparison": [],
             "settings": self._settings(start),
         }
 

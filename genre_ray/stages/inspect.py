@@ -1,6 +1,7 @@
 """The inspect stage: facts about whatever is at a path."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -17,6 +18,9 @@ def inspect(
     path: Annotated[
         str, Field(description="a feature set, an encoder, a model, a result or an audio file")
     ],
+    others: Annotated[
+        Sequence[str], Field(description="further results or models, to compare in one table")
+    ] = (),
     *,
     verify: Annotated[
         bool, Field(description="read every shard and check it against its hash")
@@ -26,11 +30,34 @@ def inspect(
     ] = None,
     overwrite: Overwrite = False,
 ) -> dict[str, Any]:
+    if others:
+        return {"kind": "comparison", "runs": [_compared(each) for each in (path, *others)]}
     uri = storage.absolute(path)
     storage.check_access(uri)
     if plot and not storage.is_file(uri):
         raise GenreRayError(f"--plot draws an audio file, and {path} is not one")
     return _of_audio(uri, plot, overwrite) if storage.is_file(uri) else _of_folder(uri, verify)
+
+
+def _compared(path: str) -> dict[str, Any]:
+    found = inspect(path)
+    if found["kind"] not in ("result", "model"):
+        raise GenreRayError(f"{path} is no result or model, so it has no score to compare")
+    settings = found.get("settings") or found | {"features": found["extraction"]}
+    score = found if found["kind"] == "result" else found["score"] or {}
+    measure = "pr_auc" if "pr_auc" in score else "accuracy"
+    return {
+        "path": path,
+        "method": settings["training"]["method"],
+        "label": settings["training"]["label"],
+        "features": settings["features"]["features"],
+        "pretraining": (own := settings["pretraining"]) and own.get("objective", "autoencoder"),
+        "split": score.get("split_description"),
+        "tracks": score.get("tracks"),
+        "measure": measure,
+        "score": score.get(measure),
+        "interval": score.get("pr_auc_interval") or score.get("interval"),
+    }
 
 
 def _of_folder(uri: str, verify: bool) -> dict[str, Any]:

@@ -1,9 +1,7 @@
-"""The predict stage: audio in, labels out."""
+"""The predict stage: audio or features in, labels out."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterable
+from itertools import batched
 from typing import TYPE_CHECKING, Annotated
 
 import pyarrow as pa
@@ -16,11 +14,13 @@ from genre_ray.corpus.settings import Cataloguing
 from genre_ray.errors import GenreRayError
 from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
+from genre_ray.features.feature_set import FeatureSet
 from genre_ray.inference.judging import Judge
-from genre_ray.inference.predictions import NOT_MUSIC, Prediction, Timeline
+from genre_ray.inference.predictions import NOT_MUSIC, Timeline
+from genre_ray.inference.rows import Rows
 from genre_ray.inference.settings import Judging
-from genre_ray.stages.arguments import Overwrite, table_at
-from genre_ray.stages.vectors import Reader, Sources, as_list, catalog_of, tabulate
+from genre_ray.stages.arguments import Overwrite, Table, table_at
+from genre_ray.stages.vectors import Reader, Sources, as_list, tabulate, tracks_in
 
 if TYPE_CHECKING:
     from genre_ray.classifiers.task import Task
@@ -33,9 +33,7 @@ def predict(
     model: Annotated[storage.Uri, Field(description="a model folder")],
     sources: Sources,
     *,
-    out: Annotated[
-        storage.Uri | None, Field(description="write a .csv, .tsv, .jsonl or .parquet table")
-    ] = None,
+    out: Table = None,
     top: Annotated[int, Field(ge=1, description="how many of the likeliest classes to give")] = 3,
     threshold: Annotated[
         float,
@@ -57,22 +55,19 @@ def predict(
     from genre_ray.inference.model import load_model
 
     loaded, is_timeline = load_model(model), timeline or segments or bool(plot)
-    judge = Judge(loaded, judging.for_timeline() if is_timeline else judging)
     job = f"predict {loaded.record['training']['label'].lower()}" + " --timeline" * is_timeline
     target = table_at(out, job, overwrite, as_list(sources)) if out else None
-    scores = partial(_ranked, loaded.classes, min(top, len(loaded.classes)), threshold)
-    if not loaded.classifier.task.is_exclusive:
-        scores = partial(_tagged, {name: f"p_{name}" for name in loaded.classes}, threshold)
-    catalog = catalog_of(sources, cataloguing)
-    draw = _drawer(plot, job, overwrite, len(catalog)) if plot else None
-
-    def to_row(found: Prediction) -> Row:
-        screened = {"musicality": found.musicality} if judge.screen else {}
-        return scores(found) | screened | {"outcome": found.outcome, "detail": found.detail}
+    judging = judging.for_timeline() if is_timeline else judging
+    if isinstance(found := tracks_in(sources, cataloguing), FeatureSet):
+        judging = _as_stored(judging, found, is_timeline)
+    judge = Judge(loaded, judging)
+    draw = _drawer(plot, job, overwrite, len(found)) if plot else None  # type: ignore[arg-type]
+    writer = Rows(judge, top, threshold)
 
     def of_tracks(tracks: list[Row]) -> pa.Table:
-        rows = (_named(track) | to_row(judge.prediction(track, track["rows"])) for track in tracks)
-        return _joined(iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), []))
+        return _joined(
+            map(list, batched(map(writer.of_track, tracks), _ROWS_AT_ONCE, strict=False))
+        )
 
     def of_timelines(tracks: list[Row]) -> pa.Table:
         timelines = (judge.timeline(track, track["rows"]) for track in tracks)
@@ -80,47 +75,30 @@ def predict(
             draw(drawn := list(timelines), loaded.classifier.task)
             timelines = (each for each in drawn)
         return _joined(
-            _moments(track, each, to_row, segments)
+            writer.of_timeline(track, each, by_segment=segments)
             for track, each in zip(tracks, timelines, strict=True)
         )
 
     key = [job, judge.identity()]
     reader = Reader(judge.timeline_rows if is_timeline else judge.track_rows, judge.extraction, key)
-    table = tabulate(reader, of_timelines if is_timeline else of_tracks, catalog, target, resources)
+    table = tabulate(reader, of_timelines if is_timeline else of_tracks, found, target, resources)
     if target and not is_timeline and (count := table["outcome"].to_pylist().count(NOT_MUSIC)):
         progress.say(f"  {count:,} {NOT_MUSIC}, with no label; --assume-music gives them one")
     return table
 
 
+def _as_stored(judging: Judging, features: FeatureSet, is_timeline: bool) -> Judging:
+    """A feature set has already chosen what is heard."""
+    if is_timeline:
+        raise GenreRayError(f"{features.uri} is a feature set, and a timeline needs the audio")
+    asked = {name: getattr(judging, name) for name in ("whole", "excerpts")}
+    features.settings.require({k: v for k, v in asked.items() if v}, features.uri)
+    return judging.with_(whole=features.settings.whole)
+
+
 def _joined(parts: Iterable[list[Row]]) -> pa.Table:
     tables = map(pa.Table.from_pylist, parts)
     return pa.concat_tables(tables, promote_options="default").combine_chunks()
-
-
-def _named(track: Row) -> Row:
-    return {"id": track["id"], "location": track["location"]}
-
-
-def _moments(
-    track: Row, timeline: Timeline, to_row: Callable[[Prediction], Row], by_segment: bool
-) -> list[Row]:
-    """One row a step or a segment. A track that could not be used has one row, with the cause."""
-
-    def answer(prefix: str, prediction: Prediction) -> Row:
-        name, value = next(iter(to_row(prediction).items()))
-        return {f"{prefix}_{name}": value}
-
-    def row(start: float | None, end: float | None, found: Prediction, number: int | None) -> Row:
-        segment = timeline.segments[number - 1].prediction if number else found
-        found = found._replace(detail=found.detail or track["detail"])
-        own = _named(track) | {"start": start, "end": end} | to_row(found)
-        return own | {"segment": number} | answer("segment", segment) | overall
-
-    overall = answer("overall", timeline.overall)
-    starts = [segment.start for segment in timeline.segments]
-    moments = timeline.segments if by_segment else timeline
-    rows = [row(*moment, bisect_right(starts, moment.start)) for moment in moments]
-    return rows or [row(None, None, timeline.overall, None)]
 
 
 def _drawer(
@@ -142,22 +120,3 @@ def _drawer(
             picture.write(drawn(usable, task.classes))
 
     return draw
-
-
-def _ranked(classes: list[str], top: int, threshold: float, prediction: Prediction) -> Row:
-    best: Sequence[tuple[str | None, float | None]] = [*prediction.probabilities.items()][:top]
-    row: Row = {"label": prediction.label}
-    if prediction.outcome == "ok" and max(prediction.probabilities.values()) < threshold:
-        row["label"] = "unsure"
-        while row["label"] in map(str.casefold, classes):
-            row["label"] = f"({row['label']})"
-    for rank, (name, share) in enumerate(best or [(None, None)] * top, start=1):
-        row |= {f"label_{rank}": name, f"probability_{rank}": share}
-    return row
-
-
-def _tagged(columns: dict[str, str], threshold: float, prediction: Prediction) -> Row:
-    shares, tags = prediction.probabilities, prediction.label
-    if threshold and prediction.outcome == "ok":
-        tags = [name for name, share in shares.items() if share > threshold]
-    return {"tags": tags} | {column: shares.get(name) for name, column in columns.items()}

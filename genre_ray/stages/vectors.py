@@ -1,9 +1,9 @@
-"""A few rows of numbers a track, from audio to a table: what predict and embed share."""
+"""A few rows of numbers a track, from audio or features to a table: what predict and embed share."""
 
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, NamedTuple
@@ -22,6 +22,7 @@ from genre_ray.execution import cluster
 from genre_ray.execution.data import map_tracks
 from genre_ray.execution.settings import Resources
 from genre_ray.features import feature_set
+from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.plan import Plan
 from genre_ray.features.settings import Extraction
 from genre_ray.features.shards import write_shard
@@ -31,10 +32,15 @@ from genre_ray.fingerprints import fingerprint
 from genre_ray.inference.predictions import JUDGED
 from genre_ray.stages.arguments import AUDIO
 from genre_ray.stages.extract import report_failures
+from genre_ray.stages.stored_rows import stored_rows
 from genre_ray.storage.outputs import OutputFile
 from genre_ray.training.tracks import TrackFrames
 
-Sources = Annotated[Sequence[storage.Uri] | storage.Uri, Field(description=f"each {AUDIO}")]
+Sources = Annotated[
+    Sequence[storage.Uri] | storage.Uri, Field(description=f"one feature set, or each {AUDIO}")
+]
+
+_FACTS = ["id", "location", "artist", "title", "outcome", "detail", "starts"]
 
 
 class Reader(NamedTuple):
@@ -47,40 +53,36 @@ def as_list(sources: Sources) -> list[storage.Uri]:
     return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
 
 
-def catalog_of(sources: Sources, cataloguing: Cataloguing) -> pa.Table:
-    for uri in map(storage.absolute, as_list(sources)):
-        if feature_set.FORMAT.is_at(uri):
-            raise GenreRayError(f"{uri} is a feature set: give the audio, or its catalogue")
-    return read_catalogs(as_list(sources), cataloguing)
+def tracks_in(sources: Sources, cataloguing: Cataloguing) -> pa.Table | FeatureSet:
+    """A catalogue, unless the one source is a feature set."""
+    uris = [storage.absolute(uri) for uri in as_list(sources)]
+    if not (stored := next(filter(feature_set.FORMAT.is_at, uris), None)):
+        return read_catalogs(as_list(sources), cataloguing)
+    if uris[1:]:
+        raise GenreRayError(f"{stored} is a feature set: give it without other sources")
+    return FeatureSet.open(stored)
 
 
 def tabulate(
     reader: Reader,
     to_table: Callable[[list[Row]], pa.Table],
-    catalog: pa.Table,
+    tracks: pa.Table | FeatureSet,
     target: OutputFile | None,
     resources: Resources,
 ) -> pa.Table:
-    """`to_table` gets each track's id, location, outcome, detail, starts and "rows", or None.
-
-    Rows are stored as the frames of a feature set, and so resume as extraction does.
-    """
+    """`to_table` gets each track's `_FACTS`, and its "rows" or None."""
     with ExitStack() as stack:
         kept = resources.cache or (target and f"{target.uri}.work")
         scratch = cluster.check_durable(kept or stack.enter_context(tempfile.TemporaryDirectory()))
         key = fingerprint(reader.key, reader.extraction)
-        feature_set.begin(root := storage.join(scratch, f"vectors-{key}"), reader.extraction)
-        plan, function = Plan(root, catalog), partial(_applied, reader.function)
-        _check_losses(target, plan.rows())
-        title = "Reading tracks" * (len(plan.batches()) > 1)
-        for tracks in map_tracks(
-            function, plan.batches(), reader.extraction, resources, title=title
-        ):
-            plan.record(write_shard(root, tracks))
-        found = plan.publish()
-        frames = replace(TrackFrames.of_set(found), excerpts=np.ones(len(found.tracks), int))
-        vectors = iter(frames.mapped(lambda track: track[0]))
-    rows = found.index.select(["id", "location", "outcome", "detail", "starts"]).to_pylist()
+        if isinstance(found := tracks, FeatureSet):
+            found.settings.require(reader.extraction.shaping(), f"unlike the model's, {found.uri}")
+            root = storage.join(scratch, f"rows-{key}")
+            each = stored_rows(reader.function, found, root, resources)
+        else:
+            root = storage.join(scratch, f"vectors-{key}")
+            found, each = _from_audio(reader, tracks, root, target, resources)
+    rows, vectors = found.index.select(_FACTS).to_pylist(), iter(each)
     table = to_table([r | {"rows": next(vectors) if r["outcome"] == "ok" else None} for r in rows])
     if target:
         _check_losses(target, rows)
@@ -89,8 +91,24 @@ def tabulate(
         progress.say(f"Wrote {len(rows):,} tracks to {target.uri}, {failed:,} of them failed")
         report_failures(found.failures.to_pylist())
         if not resources.cache:
-            storage.delete_folder(root)
+            with suppress(FileNotFoundError):
+                storage.delete_folder(root)
     return table
+
+
+def _from_audio(
+    reader: Reader, catalog: pa.Table, root: str, target: OutputFile | None, resources: Resources
+) -> tuple[FeatureSet, list[np.ndarray]]:
+    """Rows are stored as the frames of a feature set, and so resume as extraction does."""
+    feature_set.begin(root, reader.extraction)
+    plan, function = Plan(root, catalog), partial(_applied, reader.function)
+    _check_losses(target, plan.rows())
+    title = "Reading tracks" * (len(plan.batches()) > 1)
+    for tracks in map_tracks(function, plan.batches(), reader.extraction, resources, title=title):
+        plan.record(write_shard(root, tracks))
+    found = plan.publish()
+    frames = replace(TrackFrames.of_set(found), excerpts=np.ones(len(found.tracks), int))
+    return found, frames.mapped(lambda track: track[0])
 
 
 def _applied(function: Callable[[Track], np.ndarray], tracks: Iterable[Track]) -> list[Track]:

@@ -21,8 +21,8 @@ Tensors = dict[str, "torch.Tensor"]
 _ENVELOPE = ("format", "version", "written_by", "checksum")
 
 
-def save(kind: Format, folder: str, description: dict[str, Any], tensors: Tensors) -> None:
-    """Replace what `folder` holds. Readers, and other writers, find the old or the new."""
+def save(kind: Format, folder: str, description: dict[str, Any], tensors: Tensors) -> str:
+    """Replace what `folder` holds, and give the weights' name. Others find the old or the new."""
     import safetensors.torch  # only here, so that training itself needs just torch and numpy
 
     plain = {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
@@ -35,6 +35,7 @@ def save(kind: Format, folder: str, description: dict[str, Any], tensors: Tensor
     storage.write(kind.uri(folder), manifest)
     if replaced:
         storage.delete(replaced)
+    return description["weights"]
 
 
 def delete(kind: Format, folder: str) -> None:
@@ -62,6 +63,11 @@ def load(kind: Format, folder: str) -> tuple[dict[str, Any], Tensors]:
     if describe(kind, folder) != description:  # it was replaced meanwhile
         return load(kind, folder)
     raise GenreRayError(f"{uri} is missing or damaged: copy the whole {kind.name} folder again")
+
+
+def short_name(weights: str) -> str:
+    """What tables and messages call a model or an encoder."""
+    return weights.removeprefix("weights-")[:12]
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:

@@ -81,6 +81,11 @@ class TrackFrames:
         names = ("block", "row", "lengths", "excerpts")
         return replace(self, **{name: getattr(self, name)[positions] for name in names})
 
+    def alone(self, positions: np.ndarray) -> Self:
+        """As `take`, for tracks of one block, but without the sources of all others."""
+        own = self.take(positions)
+        return replace(own, sources=[own.sources[own.block[0]]], block=0 * own.block)
+
     def blocks(self) -> list[np.ndarray]:
         """The positions of the tracks in each block that has any."""
         order = np.lexsort((self.row, self.block))
