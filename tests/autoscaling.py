@@ -98,6 +98,12 @@ def _config(address, node_types, idle_seconds):
             "launch_multiple": True,
         },
         "auth": {},
+        "docker": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        "initialization_commands": [],
+        **{f"{role}setup_commands": [] for role in ("", "head_", "worker_")},
+        **{f"{role}_start_ray_commands": [] for role in ("head", "worker")},
         "head_node_type": "ray.head.default",
         "available_node_types": {"ray.head.default": node({"CPU": 0}, 0), **types},
     }

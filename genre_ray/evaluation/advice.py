@@ -14,8 +14,8 @@ def next_steps(metrics: dict[str, Any], data: Labelled) -> list[str]:
     steps, settings = [], metrics["settings"]
     if metrics["label"] != "artist" and 2 * data.tracks["artist"].null_count > len(data.tracks):
         steps.append(
-            "Supply artists, in an `artist` column or the files' own tags. Until then one artist can"
-            " be on both sides of a split, and the score may be too high."
+            "Supply artists, in an `artist` column or the files' own tags. Until then one artist"
+            " can be on both sides of a split, and the score may be too high."
         )
     if metrics["label_conflicts"] or metrics["failed"] or metrics[metrics["measure"]] < 1:
         steps.append("Run `genre-ray audit` on these tracks, and mend what it lists.")

@@ -1,4 +1,4 @@
-"""A few rows of numbers a track, from audio or features to a table: what predict and embed share."""
+"""A few rows of numbers a track, from audio or features to a table, for predict and embed."""
 
 import os
 import tempfile
