@@ -14,6 +14,7 @@ import soundfile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import correlate
 
 import genre_ray
 from genre_ray import FeatureDataset, GenreRayError, Library
@@ -166,12 +167,12 @@ def test_a_saved_model_is_scored_and_told_what_it_has_heard(
     command, finished_run, model, music, other_music, tmp_path
 ):
     old, new = table_of(music), table_of(other_music)
-    samples, rate = soundfile.read(old["path"][5])
+    samples, rate = soundfile.read(old["path"][0])
     soundfile.write(copy := tmp_path / "copy.wav", samples / 2, rate)
     strangers = new.iloc[:4].assign(artist=old["artist"][0].upper())
     parts = [
-        old.iloc[:2],
-        old.iloc[[5]].assign(path=str(copy), artist=None),
+        old.iloc[1:3],
+        old.iloc[[0]].assign(path=str(copy), artist=None),
         strangers,
         new.iloc[4:],
     ]
@@ -290,7 +291,7 @@ def test_an_audit_finds_what_was_planted(command, music, tmp_path):
     assert "<b>" not in page
     clip = re.search(r'aria-label="&lt;b&gt;copy.wav" src="data:audio/mpeg;base64,([^"]+)', page)
     heard, _ = soundfile.read(io.BytesIO(base64.b64decode(clip[1])))
-    assert np.corrcoef(heard[: len(samples)], samples[: len(heard)])[0, 1] > 0.9
+    assert correlate(heard, samples).max() > 0.9 * np.linalg.norm(heard) * np.linalg.norm(samples)
 
     Path("audit/mislabels.csv").write_text("my notes")
     assert "has been edited" in command("audit", "set.csv", "--out", "audit", status=1).err

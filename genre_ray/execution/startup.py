@@ -121,6 +121,17 @@ def joined(address: str) -> Iterator[None]:
         yield
 
 
+def keep_replica_on_loopback() -> None:
+    """From a Serve replica's constructor. It would open a port on every interface afterwards."""
+    import ray
+    from ray._common.network_utils import build_address, is_localhost
+    from ray.serve._private import replica
+
+    add_port, host = replica.add_port_to_grpc_server, ray.util.get_node_ip_address()
+    if is_localhost(host):
+        replica.add_port_to_grpc_server = lambda server, _: add_port(server, build_address(host, 0))
+
+
 @contextmanager
 def own_signal_handlers() -> Iterator[None]:
     """Put back the handlers of SIGINT and SIGTERM, which Ray replaces for good."""

@@ -7,6 +7,7 @@ from ray import serve
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import RayServeException
 
+from genre_ray.execution.startup import keep_replica_on_loopback
 from genre_ray.serving.api import UnavailableError, api
 from genre_ray.serving.replica import AT_ONCE, Replica
 from genre_ray.serving.settings import Serving
@@ -36,6 +37,7 @@ class _Threaded:
     """Serve would give a replica with one CPU too few threads for `AT_ONCE` uploads."""
 
     def __init__(self, *arguments: Any) -> None:
+        keep_replica_on_loopback()
         self._replica = Replica(*arguments)
 
     async def call(self, method: str, *arguments: Any) -> Any:
@@ -74,6 +76,7 @@ def application(arguments: dict[str, Any]) -> serve.Application:
     serving = Serving(**given | {"host": "0.0.0.0"})  # the config decides, so a token is needed
 
     def build() -> Any:
+        keep_replica_on_loopback()
         return api(Handle(serve.get_replica_context().app_name), serving)
 
     uploads = serving.backlog * (serving.replicas or 1)
