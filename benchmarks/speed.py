@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, growth, kernels
+from benchmarks import commands, growth, kernels, service
 from benchmarks.inputs import Inputs
 
 ROWS = {
@@ -20,6 +20,9 @@ ROWS = {
     "extract": commands.extract,
     "evaluate": commands.evaluate,
     "predict": commands.predict,
+    "serve": service.serve,
+    "rescoring": service.rescoring,
+    "similar": service.similar,
     "waits": commands.waits,
     "catalog": growth.catalog,
     "report": growth.reporting,

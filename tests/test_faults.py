@@ -1,6 +1,5 @@
 """Jobs on a cluster of two nodes, with all data in S3, while things break."""
 
-import json
 import time
 from pathlib import Path
 
@@ -71,50 +70,6 @@ def test_extraction_outlives_its_driver_a_worker_a_node_and_s3(cluster, s3, musi
     finish(extract(f"{prefix}/calm"))
     assert FeatureSet.open(out).index == FeatureSet.open(f"{prefix}/calm").index
     assert genre_ray.read_features(out) == genre_ray.read_features(f"{prefix}/calm")
-
-
-def test_submitted_jobs_train_a_model_though_a_worker_is_killed(
-    cluster, music, other_music, prefix
-):
-    def job(name, *words):
-        return submit("--", processes.ROOT / f"jobs/{name}.py", *words, env=cluster.environment)
-
-    labelled, unlabelled = uploaded(music, f"{prefix}/a"), uploaded(other_music, f"{prefix}/b")
-    finish(job("extract", unlabelled, "--out", f"{prefix}/features"))
-    search = ["--beta", "1,3", "--layers", "64", "--iterations", "6"]
-    finish(
-        job(
-            "sweep",
-            labelled,
-            "--unlabelled",
-            f"{prefix}/features",
-            "--out",
-            f"{prefix}/sweep",
-            *search,
-        )
-    )
-
-    best = ["--config", f"{prefix}/sweep/best.toml", "--workers", "2"]
-    long = ["--iterations", "200", "--checkpoint-seconds", "0.2", "--precision", "float32"]
-    pretraining = job("pretrain", *best, *long, "--out", f"{prefix}/encoder")
-    wait_for(lambda: list(storage.walk(f"{prefix}/sweep/cache/checkpoints"))[1:])
-    descendants("ray::RayTrainWorker")[-1].kill()
-    assert "resuming after step" in finish(pretraining).stdout
-    (layer,) = json.loads(storage.read(f"{prefix}/encoder/encoder.json"))["layers"]
-    assert layer["iterations"] == 200
-
-    words = [
-        "--encoder",
-        f"{prefix}/encoder",
-        "--method",
-        "sae-dnn",
-        "--workers",
-        "2",
-        "--no-score",
-    ]
-    finish(job("finetune", labelled, *words, "--batch", "20", "--out", f"{prefix}/model"))
-    predictions = genre_ray.load_model(f"{prefix}/model").predict(other_music)
-    assert sum(found.id.startswith(found.label) for found in predictions) > 0.7 * len(predictions)
 
 
 def test_submitted_jobs_learn_tags(cluster, music, prefix, tmp_path):

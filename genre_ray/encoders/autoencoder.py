@@ -8,7 +8,7 @@ import torch
 
 from genre_ray.storage.weights import Tensors
 from genre_ray.training.examples import Batch
-from genre_ray.training.layers import glorot
+from genre_ray.training.layers import Scaler, glorot
 from genre_ray.training.lbfgs import Evaluation
 from genre_ray.training.workers import Workers
 
@@ -34,6 +34,15 @@ class Weights(NamedTuple):
 
     def encode(self, values: torch.Tensor) -> torch.Tensor:
         return torch.addmm(self.encoder_bias, values, self.encoder.T).sigmoid_()
+
+    def unstandardised(self, scaler: Scaler) -> Weights:
+        """The layer that does to plain inputs what this one does to them after `scaler`."""
+        encoder = self.encoder / scaler.scale
+        biases = (
+            self.encoder_bias - encoder @ scaler.mean,
+            self.decoder_bias * scaler.scale + scaler.mean,
+        )
+        return Weights(encoder, self.decoder * scaler.scale, *biases)
 
 
 def initial_weights(inputs: int, units: int, seed: int) -> torch.Tensor:

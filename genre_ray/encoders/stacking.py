@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from itertools import pairwise
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -32,12 +32,15 @@ from genre_ray.training.workload import Phase, Workload, reading_seconds
 
 _ADAM_RATE = 1e-3
 _STALL_ITERATIONS = 20
+_LEAST_SPREAD = 0.02  # of a unit's code; one that varies less is not blown up
 _LOSS_NOISE = {torch.float32: 1e-7, torch.bfloat16: 1e-4}
 
 _OnStep = Callable[[int, torch.Tensor], None]
 
 
 class Autoencoders(Objective):
+    revision: ClassVar = 2
+
     layers: Layers = (1000, 747)
     context: Context = 1
     autoencoder: Literal["sparse", "denoising", "rbm"] = Field(
@@ -107,20 +110,30 @@ class Autoencoders(Objective):
         dtype = workers.dtype(self.precision)
         scaler = deepcopy(below.scaler).to(workers.device)
         running = deepcopy(below).to(workers.device, dtype)
-        examples = Examples(
-            tracks, view, workers, prepare=lambda raw: running.codes(scaler(raw).to(dtype))
-        )
         inputs, units, scaled = below.units, self.layers[-1], self
+        spread = Scaler(inputs).to(workers.device)
+
+        def prepare(raw: torch.Tensor) -> torch.Tensor:
+            codes = running.codes(scaler(raw).to(dtype))
+            return spread(codes).to(dtype) if depth > 1 else codes
+
         if depth > 1:
-            # λ is stated for inputs of unit variance. Codes vary far less, and at the full λ the
-            # third layer's weights decay to nothing.
-            spread = Scaler(inputs).fit(examples.chunks(), workers, constant=0).scale
-            scaled = self.with_(weight_decay=self.weight_decay * float(spread.square().mean()))
+            # β and λ are stated for inputs of unit variance. Codes vary far less, and a layer
+            # that took them as they are would leave each unit near ρ, whatever it heard.
+            codes = Examples(tracks, view, workers, prepare=prepare, memory_share=0)
+            found = Scaler(inputs).to(workers.device).fit(codes.chunks(), workers, constant=0)
+            if self.autoencoder == "rbm":  # whose visible units must be probabilities
+                variance = float(found.scale.square().mean())
+                scaled = self.with_(weight_decay=self.weight_decay * variance)
+            else:
+                found.scale.clamp_(min=_LEAST_SPREAD)
+                spread = found
+        examples = Examples(tracks, view, workers, prepare=prepare)
         checkpointer = cache.checkpointer(self, workers, f" layer {depth} ({inputs}→{units})")
         stack = self.build(tracks.layout)
 
         def stacked(flat: torch.Tensor) -> Encoder:
-            top = Weights.of(flat, inputs)
+            top = Weights.of(flat, inputs).unstandardised(spread)
             top = top._replace(decoder=top.encoder) if self.autoencoder == "rbm" else top
             stack.layers[-1].load_state_dict(top._asdict())
             histories = [*below.histories, checkpointer.history]
