@@ -79,9 +79,7 @@ def _mixed(service, short):
     for _ in range(5):
         assert _load(service, contents, _MIXED_REQUESTS // 5)[2] == {200, 422}
         sizes.append(_gigabytes(service))
-    print(
-        f"  memory over {_MIXED_REQUESTS:,} mixed requests: {', '.join(f'{s:.2f}' for s in sizes)} GB"
-    )
+    print(f"  GB over {_MIXED_REQUESTS:,} mixed requests:", *(f"{size:.2f}" for size in sizes))
 
 
 def _gigabytes(service):
@@ -102,7 +100,8 @@ def rescoring(inputs):
             for source, out in zip((table, stored), outs, strict=True)
         )
         print(
-            f"{name}, {count:,} tracks: from features {fast:.1f} s, from audio {slow:.1f} s: {slow / fast:.1f}×"
+            f"{name}, {count:,} tracks: from features {fast:.1f} s,"
+            f" from audio {slow:.1f} s: {slow / fast:.1f}×"
         )
         column = "probability_1" if name == "predict" else "embedding"
         check("  its result", *(pq.read_table(out)[column].to_pylist() for out in outs), 1e-3)
@@ -126,7 +125,8 @@ def similar(inputs):
         ]
         fast, slow = (1000 * np.median([seconds for seconds, _ in each]) for each in (ours, plain))
         print(
-            f"similar, {count:,} vectors: {fast:.1f} ms a query after {built:.1f} s; NumPy's scan {slow:.0f} ms"
+            f"similar, {count:,} vectors: {fast:.1f} ms a query after {built:.1f} s;"
+            f" NumPy's scan {slow:.0f} ms"
         )
         check(
             "  the cosines",

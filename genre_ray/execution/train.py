@@ -19,6 +19,7 @@ from genre_ray.training.workers import Workers
 from genre_ray.training.workload import Workload
 
 _MOST_WORKERS_PER_CPU = 4
+_NODE_START_SECONDS = 300
 
 
 def on_workers[T](
@@ -112,7 +113,7 @@ def layout(resources: Resources, workload: Workload, seconds: float) -> tuple[in
         if workers:
             capacity.require("GPU", workers, resources, "lower --workers")
         else:
-            capacity.grow("GPU", workload.best_gpus(), resources)
+            capacity.grow("GPU", workload.best_gpus(slack_seconds=_NODE_START_SECONDS), resources)
         return workers or workload.best_gpus(capacity.count("GPU")), capacity.on_gpu()
     workers = workers or 1
     capacity.require("CPU", 1, resources)

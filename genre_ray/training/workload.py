@@ -60,10 +60,11 @@ class Workload(list[Phase]):
     def seconds(self, gpus: int) -> float:
         return sum(phase.seconds(gpus) for phase in self)
 
-    def best_gpus(self, most: int = MOST_GPUS) -> int:
+    def best_gpus(self, most: int = MOST_GPUS, *, slack_seconds: float = 0) -> int:
         """The fewest that come near the fastest."""
         times = [self.seconds(gpus) for gpus in range(1, most + 1)]
-        return next(n for n, time in enumerate(times, 1) if time <= _WORTHWHILE * min(times))
+        enough = _WORTHWHILE * min(times) + slack_seconds
+        return next(gpus for gpus, time in enumerate(times, 1) if time <= enough)
 
 
 def reading_seconds(tracks: TrackFrames) -> float:
