@@ -52,13 +52,13 @@ def test_a_new_user_follows_the_readme_and_then_the_python_pages(head, tmp_path,
     Path("song.mp3").write_bytes(Path("new/électro/un é.mp3").read_bytes())
 
     for words in commands_in(PAGES[0]):
-        if words[0] != "head":
+        if words[0] not in ("head", "serve"):
             processes.genre_ray(*words, env=head.environment)
     labels = pd.read_csv("labels.csv")
     assert labels["label"].tolist() == [track.split("/")[0] for track in labels["id"]]
 
     names = {}
-    for page in ("prediction.md", "formats.md"):
+    for page in ("prediction.md", "formats.md", "library.md"):
         for example in re.findall(
             "```python\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.S
         ):
