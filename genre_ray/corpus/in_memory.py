@@ -84,7 +84,7 @@ def _written(sound: Any, sample_rate: int | None, path: Path) -> str:
         import soundfile
 
         samples, rate = sound if _is_pair(sound) else (sound, sample_rate)
-        if rate not in RATES:
+        if rate is None or rate not in RATES:
             raise GenreRayError(
                 f"sample_rate is {rate}: an array needs its own, as a whole number of Hz"
             )

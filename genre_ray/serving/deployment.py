@@ -73,7 +73,7 @@ def application(arguments: dict[str, Any]) -> serve.Application:
     """For a Serve config, as in cluster/ray-service.yaml: `model`, `vectors` and `Serving`'s."""
     given = dict(arguments)
     model, vectors = given.pop("model"), given.pop("vectors", None)
-    serving = Serving(**given | {"host": "0.0.0.0"})  # the config decides, so a token is needed
+    serving = Serving(**given).with_(host="0.0.0.0")  # the config decides, so a token is needed
 
     def build() -> Any:
         keep_replica_on_loopback()

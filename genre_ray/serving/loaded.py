@@ -19,7 +19,8 @@ class Loaded:
 
     def __init__(self, model: str, vectors: str | None, *, trust_remote_code: bool) -> None:
         self._uri, self._vectors, self._is_trusted = model, vectors, trust_remote_code
-        self.model, self.search = self._opened(model), None
+        self.model = self._opened(model)
+        self.search: Search | None = None
         self._tried: object = None
         if vectors:
             self._open_vectors(vectors)

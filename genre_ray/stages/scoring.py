@@ -63,7 +63,7 @@ def score_model(
 
     heard = Heard.load(model_folder(uri), model.id)
     overlap, note = _overlap(heard, recordings, rows, data, held_out)
-    results = summary(data, _folds_for_accidents(data), held_out, training, []) | {
+    results: dict[str, Any] = summary(data, _folds_for_accidents(data), held_out, training, []) | {
         "split": "model",
         "split_description": f"model {model.id}",
         "trained_on": overlap,
