@@ -222,3 +222,16 @@ def test_stacks_share_their_lower_layers(tmp_path):
     )
     assert first.histories[0] == second.histories[0]  # down to its clock readings
     assert len(list((tmp_path / "layers").iterdir())) == 3
+
+
+def test_deep_layers_keep_varying_and_decode_the_plain_codes_below():
+    tracks = clustered().tracks
+    recipe = Pretraining(layers=(16, 12, 10, 16), iterations=60, precision="float32")
+    stack = EncoderCache().trained(recipe.chosen, tracks)
+    values = stack.scaler(torch.from_numpy(np.concatenate(tracks.sources)))
+    for layer in stack.layers:
+        codes = layer(values)
+        error = (codes @ layer.decoder + layer.decoder_bias - values).square().mean()
+        assert error < 0.4 * values.var(0).mean()
+        assert codes.var(0).mean() > 0.02  # of 0.09 at most, at a mean of 0.1
+        values = codes

@@ -21,7 +21,7 @@ def next_steps(metrics: dict[str, Any], data: Labelled) -> list[str]:
         steps.append("Run `genre-ray audit` on these tracks, and mend what it lists.")
     if metrics[metrics["measure"]] >= _NEARLY_PERFECT:
         return steps
-    if weak := _weak_and_small(metrics["classes"]):
+    if metrics["split"] != "model" and (weak := _weak_and_small(metrics["classes"])):
         steps.append(f"Label more of {some(weak)}, which have few tracks and are often missed.")
     if not settings["pretraining"] and METHODS[metrics["method"]].takes_encoder:
         steps.append("Pre-train: give `--unlabelled` a thousand or more other tracks.")

@@ -14,7 +14,8 @@ def summary(
 ) -> dict[str, Any]:
     copies = data.copies()
     conflicts = [each for each in copies if each["labels"][1:] != each["labels"][:-1]]
-    of_copies = [f"{len(copies)} recordings occur more than once; none straddles a split."]
+    apart = "; none straddles a split" * bool(held_out.histories)
+    of_copies = [f"{len(copies)} recordings occur more than once{apart}."]
     if conflicts:
         example = " and ".join(conflicts[0]["ids"][:2])
         of_copies.append(
