@@ -226,8 +226,8 @@ def test_stacks_share_their_lower_layers(tmp_path):
 
 def test_deep_layers_keep_varying_and_decode_the_plain_codes_below():
     tracks = clustered().tracks
-    recipe = Pretraining(layers=(16, 12, 10, 16), iterations=60, precision="float32")
-    stack = EncoderCache().trained(recipe.chosen, tracks)
+    recipe = Autoencoders(layers=(16, 12, 10, 16), iterations=60, precision="float32")
+    stack = EncoderCache().trained(recipe, tracks)
     values = stack.scaler(torch.from_numpy(np.concatenate(tracks.sources)))
     for layer in stack.layers:
         codes = layer(values)
