@@ -125,9 +125,10 @@ class Model:
 
     def save(self, folder: str) -> None:
         about = {"classes": self.classes, "extraction": self.extraction.model_dump(mode="json")}
-        name = weights.save(FORMAT, folder, about | self.record, self.classifier.state_dict())
+        tensors = self.classifier.state_dict()
+        self.record["weights"] = weights.save(FORMAT, folder, about | self.record, tensors)
         if self.heard:
-            self.heard.save(folder, weights.short_name(name))
+            self.heard.save(folder, self.id)
 
     def _track(self, frames: np.ndarray) -> np.ndarray:
         track = as_excerpts(frames)

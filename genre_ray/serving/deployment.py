@@ -47,7 +47,7 @@ class _Threaded:
 class Handle:
     def __init__(self, application: str) -> None:
         self._application = application
-        self._handle = serve.get_deployment_handle(_NAME, application, _check_exists=False)
+        self._handle = serve.get_deployment_handle(_NAME, application)
 
     async def call(self, method: str, *arguments: Any) -> Any:
         for _ in range(_TRIES):

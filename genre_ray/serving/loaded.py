@@ -46,7 +46,7 @@ class Loaded:
     def _open_vectors(self, uri: str) -> None:
         state = (storage.describe([uri]).get(uri), self.model.id)
         if state != self._tried:
-            self._tried = state
             library = Library(uri)
+            self._tried = state
             if library.model in (None, self.model.id):
                 self.search = Search(library, self.model)
