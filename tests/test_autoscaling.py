@@ -47,15 +47,16 @@ def test_the_whole_chain_starts_its_nodes_outlives_one_and_releases_them(
     finish(job(cluster, "sweep", "--beta", "1,3", "--layers", "16", "--iterations", "6"))
     assert len(read_back(f"{BUCKET}/sweep/trials.csv", ["accuracy"])) == 2
 
-    long = ["--layers", "64", "--iterations", "120", "--precision", "float32"]
+    long = ["--layers", "64", "--iterations", "200", "--precision", "float32"]
     pretraining = job(cluster, "pretrain", *long, "--workers", "2", "--checkpoint-seconds", "0.2")
-    wait_for(lambda: list(storage.walk(f"{BUCKET}/cache/checkpoints"))[1:])
+    wait_for(lambda: any(f.uri.endswith(".json") for f in storage.walk(f"{BUCKET}/cache/checkpoints")))
+    (worker := descendants("ray::RayTrainWorker")[-1]).suspend()  # or it might finish first
     assert len(cluster.workers()) == 2
-    worker = descendants("ray::RayTrainWorker")[-1]
     next(process for process in worker.parents() if process in cluster.workers()).kill()
+    worker.kill()
     assert re.search(r"resuming after step [1-9]", finish(pretraining).stdout)
     (layer,) = json.loads(storage.read(f"{BUCKET}/encoder/encoder.json"))["layers"]
-    assert layer["iterations"] == 120
+    assert layer["iterations"] == 200
 
     finish(job(cluster, "finetune", "--epochs", "2"))
     finish(job(cluster, "evaluate", "--epochs", "2", "--folds", "2"))

@@ -32,6 +32,7 @@ from genre_ray.training.workload import Phase, Workload, reading_seconds
 
 _ADAM_RATE = 1e-3
 _STALL_ITERATIONS = 20
+_INPUT_SPREAD = 0.5  # of standardised codes; at 1, β holds the layer above less near to ρ
 _LEAST_SPREAD = 0.02  # of a unit's code; one that varies less is not blown up
 _LOSS_NOISE = {torch.float32: 1e-7, torch.bfloat16: 1e-4}
 
@@ -126,7 +127,7 @@ class Autoencoders(Objective):
                 variance = float(found.scale.square().mean())
                 scaled = self.with_(weight_decay=self.weight_decay * variance)
             else:
-                found.scale.clamp_(min=_LEAST_SPREAD)
+                found.scale.clamp_(min=_LEAST_SPREAD).div_(_INPUT_SPREAD)
                 spread = found
         examples = Examples(tracks, view, workers, prepare=prepare)
         checkpointer = cache.checkpointer(self, workers, f" layer {depth} ({inputs}→{units})")

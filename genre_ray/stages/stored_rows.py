@@ -46,7 +46,8 @@ def stored_rows(
         shared=[FORMAT.uri(features.uri)],
     )
     # The driver writes them, since its folder need not be one that the nodes share.
-    for done, _ in enumerate(read_ahead(lambda result: storage.write(*result), results), start=1):
+    for done, (uri, content) in enumerate(results, start=1):
+        storage.write(uri, content)
         progress.advance(_TITLE * (len(pending) > 1), done, len(pending))
     found: dict[int, np.ndarray] = {}
     contents = read_ahead(storage.read, (shard.uri for shard in shards))
