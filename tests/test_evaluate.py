@@ -38,7 +38,8 @@ def test_run_leaves_a_model_metrics_and_a_report(finished_run):
     )
     page = (finished_run / "report.html").read_text()
     assert {source[:15] for source in re.findall('(?:src|href)="(.*?)"', page)} == {
-        "data:image/png;"
+        "data:image/png;",
+        "data:audio/mpeg",
     }
 
 
