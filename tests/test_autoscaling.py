@@ -49,7 +49,9 @@ def test_the_whole_chain_starts_its_nodes_outlives_one_and_releases_them(
 
     long = ["--layers", "64", "--iterations", "200", "--precision", "float32"]
     pretraining = job(cluster, "pretrain", *long, "--workers", "2", "--checkpoint-seconds", "0.2")
-    wait_for(lambda: any(f.uri.endswith(".json") for f in storage.walk(f"{BUCKET}/cache/checkpoints")))
+    wait_for(
+        lambda: any(f.uri.endswith(".json") for f in storage.walk(f"{BUCKET}/cache/checkpoints"))
+    )
     (worker := descendants("ray::RayTrainWorker")[-1]).suspend()  # or it might finish first
     assert len(cluster.workers()) == 2
     next(process for process in worker.parents() if process in cluster.workers()).kill()

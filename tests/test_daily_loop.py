@@ -258,7 +258,7 @@ def test_vectors_are_never_compared_with_another_models(command, vectors, song, 
     for words, cause in [
         ([vectors, song, "--model", other], "embed again, or give the model that made them"),
         ([vectors, "absent"], "neither an id in"),
-        ([music, "x"], "not a table of vectors"),
+        ([music, "x"], "no column named embedding"),
     ]:
         assert cause in command("similar", *words, status=1).err
     pd.read_parquet(vectors, columns=["id", "location", "embedding"]).to_parquet("old.parquet")

@@ -59,17 +59,14 @@ def read_back(uri: str, names: list[str]) -> list[dict[str, Any]]:
     content = storage.read(uri)
     if suffix(uri) == ".parquet":
         return pq.ParquetFile(pa.BufferReader(content)).read(names).to_pylist()
-    text = io.StringIO(content.decode("utf-8-sig"), newline="")
-    if suffix(uri) == ".jsonl":
-        return [{name: row.get(name) for name in names} for row in map(json.loads, text)]
-    csv.field_size_limit(max(csv.field_size_limit(), len(content)))  # a vector is one cell
-    rows = csv.DictReader(text, delimiter=_DELIMITERS[suffix(uri)])
-    return [{name: as_written(row.get(name)) for name in names} for row in rows]
-
-
-def as_written(cell: str | None) -> str | None:
-    """Undoes `_inert`."""
-    return cell[1:] if cell and cell[0] == "'" and FORMULA.match(cell) else cell or None
+    text = io.StringIO(content.decode(), newline="")
+    is_json = suffix(uri) == ".jsonl"
+    rows = (
+        map(json.loads, text)
+        if is_json
+        else csv.DictReader(text, delimiter=_DELIMITERS[suffix(uri)])
+    )
+    return [{name: row[name] for name in names} for row in rows]
 
 
 def json_lines(table: pa.Table) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """The table that `embed` wrote, opened for finding a track's nearest."""
 
-import csv
 from collections.abc import Collection
 from functools import cached_property
 
@@ -10,12 +9,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from genre_ray import storage
-from genre_ray.corpus import tables
+from genre_ray.corpus import columns, tables
 from genre_ray.corpus.catalog import Row
+from genre_ray.corpus.cells import read_cells
+from genre_ray.corpus.grids import Header, column_key
 from genre_ray.errors import GenreRayError
 from genre_ray.inference.neighbours import Neighbours
 
 MOST_NEIGHBOURS = 1000
+_MOST_TEXT_BYTES = 10**9
 _TEXTS = ["id", "location", "artist", "title", "model", "model_location"]
 
 
@@ -29,7 +31,7 @@ class Library:
             raise GenreRayError(f"there is no table at {self.uri}: `genre-ray embed` writes one")
         try:
             self._tracks, vectors = _read(self.uri)
-        except KeyError, ValueError, TypeError, csv.Error, pa.ArrowException:
+        except KeyError, ValueError, TypeError, pa.ArrowException:
             raise GenreRayError(
                 f"{self.uri} is not a table of vectors that `embed` wrote"
             ) from None
@@ -87,18 +89,15 @@ def _read(uri: str) -> tuple[pa.Table, np.ndarray]:
     """The tracks that have a vector, and those vectors."""
     if tables.suffix(uri) == ".parquet":
         table = pq.ParquetFile(pa.BufferReader(storage.read(uri))).read()
-        table = (
-            table.filter(table["embedding"].is_valid()) if table["embedding"].null_count else table
-        )
-        (width,) = pc.list_value_length(table["embedding"]).unique().to_pylist()
-        vectors = pc.list_flatten(table["embedding"]).to_numpy().reshape(-1, width)
+        lists = table["embedding"]
     else:
-        rows = [row for row in tables.read_back(uri, [*_TEXTS, "embedding"]) if row["embedding"]]
-        cells = (row.pop("embedding") for row in rows)
-        lists = (c.split(tables.LIST_SEPARATOR) if isinstance(c, str) else c for c in cells)
-        vectors = np.stack([np.array(numbers, np.float32) for numbers in lists])
-        table = pa.Table.from_pylist(rows)
-    texts = (table[n] if n in table.column_names else pa.nulls(len(table)) for n in _TEXTS)
-    return pa.table(
-        [column.cast(pa.string()) for column in texts], _TEXTS
-    ).combine_chunks(), vectors
+        if storage.describe([uri])[uri].size > _MOST_TEXT_BYTES:
+            raise GenreRayError(f"{uri} is over 1 GB of text: embed into a .parquet table")
+        table = read_cells(uri, Header(["embedding"], _TEXTS))
+        table = table.rename_columns(list(map(column_key, table.column_names)))
+        numbers = pc.split_pattern(table["embedding"], tables.LIST_SEPARATOR)
+        lists = numbers.cast(pa.list_(pa.float32()))
+    (width,) = pc.list_value_length(lists).drop_null().unique().to_pylist()
+    texts = pa.table([columns.get(table, name).cast(pa.string()) for name in _TEXTS], _TEXTS)
+    vectors = pc.list_flatten(lists).to_numpy().reshape(-1, width)
+    return texts.filter(lists.is_valid()).combine_chunks(), vectors
