@@ -209,7 +209,7 @@ def test_one_class_is_a_test_set_and_an_older_model_admits_that_it_cannot_tell(
     command, finished_run, other_music
 ):
     table_of(other_music).query("genre == 'techno'").to_csv("set.csv", index=False)
-    shutil.copytree(finished_run / "model", "model", ignore=lambda *_: ["heard"])
+    shutil.copytree(finished_run / "model", "model", ignore=shutil.ignore_patterns("heard*"))
     printed = command("evaluate", "set.csv", "--model", "model", "--out", "out").out
     assert "does not record its training tracks" in printed
     assert "of 10 tracks right" in printed

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
-from genre_ray import storage
 from genre_ray.corpus.artists import artists_in
 from genre_ray.features.recordings import Recordings
 from genre_ray.fingerprints import fingerprint
 from genre_ray.storage import weights
 from genre_ray.storage.manifests import Format
 
-_FORMAT, _FOLDER = Format("heard", 1), "heard"
+_FORMAT = Format("heard", 1, "heard")
 
 
 @dataclass(frozen=True)
@@ -22,15 +21,14 @@ class Heard:
     def of(cls, recordings: Recordings, credits: list[str | None]) -> Self:
         return cls(recordings, frozenset().union(*hashed_artists(credits)))
 
-    def save(self, model_folder: str, model: str) -> None:
+    def save(self, folder: str, model: str) -> None:
         description = {"model": model, "artists": sorted(self.artists)}
-        folder = storage.join(model_folder, _FOLDER)
         weights.save(_FORMAT, folder, description, self.recordings.tensors())
 
     @classmethod
-    def load(cls, model_folder: str, model: str) -> Self | None:
+    def load(cls, folder: str, model: str) -> Self | None:
         """None unless it is there, and is that model's."""
-        if not _FORMAT.is_at(folder := storage.join(model_folder, _FOLDER)):
+        if not _FORMAT.is_at(folder):
             return None
         description, tensors = weights.load(_FORMAT, folder)
         found = cls(Recordings.taken_from(tensors), frozenset(description["artists"]))

@@ -10,6 +10,7 @@ from genre_ray.errors import GenreRayError
 class Format(NamedTuple):
     name: str
     version: int
+    stem: str = "weights"  # of its file of tensors, if it has one
 
     def uri(self, folder: str) -> str:
         return storage.join(folder, self.name.replace(" ", "-") + ".json")

@@ -28,7 +28,7 @@ def save(kind: Format, folder: str, description: dict[str, Any], tensors: Tensor
     plain = {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
     # No two saves share a file, so one that a replaced manifest named is never needed again.
     content = safetensors.torch.save(plain, {"save": secrets.token_hex(8)})
-    description = description | {"weights": _name(content)}
+    description = description | {"weights": _name(kind, content)}
     storage.write(storage.join(folder, description["weights"]), content)
     replaced = _weights_at(kind, folder)
     manifest = kind.encode(description | {"checksum": fingerprint(description)})
@@ -58,7 +58,7 @@ def load(kind: Format, folder: str) -> tuple[dict[str, Any], Tensors]:
     description = describe(kind, folder)
     uri = storage.join(folder, description["weights"])
     with suppress(FileNotFoundError):
-        if _name(content := storage.read(uri)) == description["weights"]:
+        if _name(kind, content := storage.read(uri)) == description["weights"]:
             return description, safetensors.torch.load(content)
     if describe(kind, folder) != description:  # it was replaced meanwhile
         return load(kind, folder)
@@ -85,5 +85,5 @@ def _weights_at(kind: Format, folder: str) -> str | None:
     return None
 
 
-def _name(content: bytes) -> str:
-    return f"weights-{hashlib.sha256(content).hexdigest()[:24]}.safetensors"
+def _name(kind: Format, content: bytes) -> str:
+    return f"{kind.stem}-{hashlib.sha256(content).hexdigest()[:24]}.safetensors"
