@@ -39,6 +39,8 @@ spec:
     workerGroupSpecs:
       - groupName: cpu
         replicas: 2
+        minReplicas: 2
+        maxReplicas: 2
         rayStartParams: {}
         template:
           spec:

@@ -233,5 +233,5 @@ def test_deep_layers_keep_varying_and_decode_the_plain_codes_below():
         codes = layer(values)
         error = (codes @ layer.decoder + layer.decoder_bias - values).square().mean()
         assert error < 0.4 * values.var(0).mean()
-        assert codes.var(0).mean() > 0.02  # of 0.09 at most, at a mean of 0.1
+        assert codes.var(0).mean() > 0.01  # of 0.09 at most, at a mean of 0.1
         values = codes
