@@ -83,6 +83,14 @@ def test_the_host_waits_no_more_often_for_more_steps(settings):
     assert waits(16) == waits(4096)
 
 
+def test_a_stack_of_layers_is_the_same_on_the_stand_in():
+    tracks, settings = clustered().tracks, {"layers": (8, 6), "iterations": 5}
+    with stand_in():
+        found = encoders.pretrained(tracks, "cuda", **settings)
+    expected = encoders.pretrained(tracks, "cpu", precision="float32", **settings)
+    torch.testing.assert_close(found.state_dict(), expected.state_dict(), atol=1e-2, rtol=1e-2)
+
+
 def test_torchs_cache_counts_as_free_and_what_does_not_fit_waits_on_the_host():
     with stand_in(free_bytes=3000, cached_bytes=5000):
         assert Workers(device="cuda").budget_bytes() == 4000
