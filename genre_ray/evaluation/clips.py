@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genre_ray import storage
+from genre_ray.corpus import SAMPLE_RATE
 from genre_ray.errors import BadTrackError, GenreRayError
 
 MOST_CLIPS = 80
-_SECONDS, _SAMPLE_RATE, _BIT_RATE = 8, 22_050, 32_000
+_SECONDS, _BIT_RATE = 8, 32_000
 
 
 def clips_of(ids: Iterable[str], tracks: pa.Table) -> dict[str, str]:
@@ -51,9 +52,9 @@ def _as_mp3(waveform: np.ndarray) -> bytes:
     import av
 
     frame = av.AudioFrame.from_ndarray(waveform.clip(-1, 1)[None], "fltp", "mono")
-    frame.sample_rate, file = _SAMPLE_RATE, io.BytesIO()
+    frame.sample_rate, file = SAMPLE_RATE, io.BytesIO()
     with av.open(file, "w", "mp3") as container:
         quick = {"compression_level": "9", "b": str(_BIT_RATE)}
-        stream = container.add_stream("mp3", _SAMPLE_RATE, quick, layout="mono")
+        stream = container.add_stream("mp3", SAMPLE_RATE, quick, layout="mono")
         container.mux([*stream.encode(frame), *stream.encode()])
     return file.getvalue()

@@ -21,7 +21,7 @@ LABELS = "_labels"
 MAX_CLASSES = 1000
 
 _MANY = 0.05  # of the tracks
-_IN_FILES = ("artist", "album", "title")  # which extraction fills in
+IN_FILES = ("artist", "album", "title")  # which extraction fills in
 
 
 def with_labels(
@@ -56,7 +56,7 @@ def with_chosen_tags(tracks: pa.Table, label: str, choice: TagChoice, notes: lis
 def check_labels(catalog: pa.Table, label: str, choice: TagChoice | None) -> None:
     """Refuse at once what would be refused after extraction, and point to tags in good time."""
     notes: list[str] = []
-    if (label := label.lower()) in _IN_FILES:
+    if (label := label.lower()) in IN_FILES:
         return
     tracks = with_labels(catalog, label, choice, notes)
     if choice:
@@ -140,7 +140,7 @@ def _single(tracks: pa.Table, column: str, notes: list[str]) -> pa.Array:
 def _advice(tracks: pa.Table, column: str) -> list[str]:
     """A note, if many tracks have several labels in what is read as one."""
     least = max(1, _MANY * len(tracks))
-    if column in _IN_FILES or (column == "genre" and tracks["genre"].null_count < least):
+    if column in IN_FILES or (column == "genre" and tracks["genre"].null_count < least):
         return []
     is_several = pc.greater(tag_choice.tags_in(tracks, column).value_lengths(), 1)
     what, option = f"values in {column}", f"{column} --multi-label"

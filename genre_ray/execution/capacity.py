@@ -10,6 +10,7 @@ from genre_ray.errors import GenreRayError
 from genre_ray.execution import autoscaler, cluster, gpus
 from genre_ray.execution.settings import Resources
 from genre_ray.threads import MOST_THREADS
+from genre_ray.wording import counted
 
 Kind = Literal["CPU", "GPU"]
 
@@ -89,7 +90,9 @@ def require(kind: Kind, wanted: int, resources: Resources, remedy: str = "") -> 
     is_refused = minutes and _wait(kind, wanted, minutes, may_grow=may_grow, queues=True)
     if (present := count(kind)) >= wanted:
         return
-    problem = f"this needs {_some(wanted, kind)}, and the Ray cluster has {present or f'no {kind}'}"
+    problem = (
+        f"this needs {counted(wanted, kind)}, and the Ray cluster has {present or f'no {kind}'}"
+    )
     if is_refused:
         problem += " and can get no more"
     elif minutes:
@@ -118,7 +121,7 @@ def _wait(kind: Kind, wanted: int, minutes: float, *, may_grow: bool, queues: bo
                 return True
             if time.monotonic() - started >= reminders * _REMINDER_SECONDS:
                 left = _duration(minutes - reminders * _REMINDER_SECONDS / 60)
-                progress.say(f"Waiting up to {left} for {_some(wanted, kind)}; {present} up")
+                progress.say(f"Waiting up to {left} for {counted(wanted, kind)}; {present} up")
                 reminders += 1
             time.sleep(0.25)
         return False
@@ -146,10 +149,6 @@ def _problem_on(node: str, address: str) -> str | None:
     look = ray.remote(num_cpus=0, max_calls=1, runtime_env=seeing)(gpus.problem)
     problem = ray.get(look.options(scheduling_strategy=cluster.on_node(node)).remote())
     return problem and f"on node {address}, {problem}"
-
-
-def _some(number: int, kind: Kind) -> str:
-    return f"{number} {kind}{'s' * (number > 1)}"
 
 
 def _duration(minutes: float) -> str:

@@ -17,6 +17,7 @@ from genre_ray.execution.tasks import alone
 from genre_ray.threads import training_threads
 from genre_ray.training.workers import Workers
 from genre_ray.training.workload import Workload
+from genre_ray.wording import counted
 
 _MOST_WORKERS_PER_CPU = 4
 _NODE_START_SECONDS = 300
@@ -46,7 +47,7 @@ def on_workers[T](
     from genre_ray.execution.rendezvous import Rendezvous
 
     kind = "GPU" if claim.gpus else "CPU"
-    progress.say(f"Starting {workers} training worker{'s' * (workers > 1)} on {kind}")
+    progress.say(f"Starting {counted(workers, 'training worker')} on {kind}")
     with relay() as actor, cluster.scratch() as run_folder:
         trainer = TorchTrainer(
             lambda: _serve(work, actor, resources, claim.threads, shared),

@@ -9,7 +9,7 @@ from genre_ray import storage
 from genre_ray.encoders import saved
 from genre_ray.features.settings import Extraction
 from genre_ray.features.tracks import Track
-from genre_ray.inference.model import Model, load_model, model_folder
+from genre_ray.inference.model import load_model, model_folder
 from genre_ray.storage import weights
 
 
@@ -19,13 +19,10 @@ class Embedder(NamedTuple):
     function: Callable[[np.ndarray], np.ndarray]
 
     @classmethod
-    def of(cls, model: Model) -> Self:
-        return cls(model.id, model.extraction, model.embedding)
-
-    @classmethod
     def load(cls, uri: storage.Uri) -> Self:
         if not saved.FORMAT.is_at(folder := model_folder(uri)):
-            return cls.of(load_model(folder))
+            model = load_model(folder)
+            return cls(model.id, model.extraction, model.embedding)
         name = weights.short_name(weights.describe(saved.FORMAT, folder)["weights"])
         found = saved.SavedEncoder.load(folder)
         return cls(name, found.extraction, found.encoder.embed)

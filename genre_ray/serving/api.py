@@ -68,9 +68,10 @@ class Searching(Naming):
 def api(replicas: Replicas, serving: Serving) -> FastAPI:
     # The usual documentation pages would load their scripts from another site.
     app = FastAPI(title="genre-ray", version=__version__, docs_url=None, redoc_url=None)
-    metrics, uploads = Metrics(), serving.backlog * (serving.replicas or 1)
-    app.add_middleware(Gate, serving.token(), serving.max_bytes, uploads, metrics)
+    metrics = Metrics()
+    app.add_middleware(Gate, serving.token(), serving.max_bytes, serving.most_uploads, metrics)
     page = files("genre_ray.serving").joinpath("page.html").read_text(encoding="utf-8")
+    page_headers = {"Content-Security-Policy": _policy(page)}
 
     @app.exception_handler(UnavailableError)
     def unavailable(*_: Any) -> Response:
@@ -125,7 +126,7 @@ def api(replicas: Replicas, serving: Serving) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
-        return HTMLResponse(page, headers={"Content-Security-Policy": _policy(page)})
+        return HTMLResponse(page, headers=page_headers)
 
     return app
 

@@ -14,6 +14,7 @@ from genre_ray.errors import GenreRayError
 from genre_ray.execution import capacity, cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.serving.settings import Serving
+from genre_ray.wording import counted
 
 _USUAL_REPLICAS = 4
 
@@ -36,6 +37,7 @@ def serve(
         capacity.require("CPU", serving.replicas or 1, resources, "lower --replicas")
         cluster.check_shared(shared)
         count = serving.replicas or min(_USUAL_REPLICAS, capacity.count("CPU"))
+        progress.say(f"Starting {counted(count, 'replica')}")
         _answer(listener, folder, table, serving.with_(replicas=count), resources)
 
 
@@ -79,7 +81,6 @@ def _answer(
 
     name = f"genre-ray-{socket.gethostname()}-{serving.port}"
     application = replicas(folder, table, serving, trust_remote_code=resources.trust_remote_code)
-    progress.say(f"Starting {serving.replicas} replica{'s' * (serving.replicas != 1)}")
     try:
         with cluster.own_signal_handlers():
             serve.start(proxy_location="Disabled")

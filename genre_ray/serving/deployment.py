@@ -79,12 +79,11 @@ def application(arguments: dict[str, Any]) -> serve.Application:
         keep_replica_on_loopback()
         return api(Handle(serve.get_replica_context().app_name), serving)
 
-    uploads = serving.backlog * (serving.replicas or 1)
     front = serve.deployment(
         name="Front",
         ray_actor_options={"num_cpus": 0},
-        max_ongoing_requests=2 * uploads,  # so that it is the one to refuse
-        max_queued_requests=uploads,
+        max_ongoing_requests=2 * serving.most_uploads,  # so that it is the one to refuse
+        max_queued_requests=serving.most_uploads,
         backpressure_config={"retry_after_s": 1},
     )(serve.ingress(build)())
     return front.bind(replicas(model, vectors, serving))

@@ -36,6 +36,10 @@ class Serving(Settings):
     def max_bytes(self) -> int:
         return round(1e6 * self.max_megabytes)
 
+    @property
+    def most_uploads(self) -> int:
+        return self.backlog * (self.replicas or 1)
+
     def token(self) -> str | None:
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
         remedy = f"set {TOKEN_VARIABLE} to a secret of {_SHORTEST_TOKEN} characters or more"

@@ -54,8 +54,7 @@ class Fit:
     @property
     def seconds(self) -> float:
         """A guess at one core's time."""
-        tracks = self.labelled.tracks
-        audio = tracks.lengths[self.fold.rest].sum() * tracks.layout.frame_seconds
+        audio = self.labelled.tracks.take(self.fold.rest).seconds
         return (
             math.inf if isinstance(self.start, Pretraining) else audio * self.training.chosen.cost
         )

@@ -14,7 +14,7 @@ from genre_ray.classifiers.task import HeldOut
 from genre_ray.errors import GenreRayError
 from genre_ray.evaluation import report
 from genre_ray.evaluation.groups import copy_groups, is_among
-from genre_ray.evaluation.labels import with_labels
+from genre_ray.evaluation.labels import IN_FILES, with_labels
 from genre_ray.evaluation.settings import Splitting
 from genre_ray.evaluation.splits import Fold, Labelled, labelled_for
 from genre_ray.evaluation.summary import summary
@@ -44,7 +44,7 @@ def score_model(
     like = Extraction(**model.extraction.shaping()) if stored_settings(source) else model.extraction
 
     def check(catalog: Any) -> None:
-        if training.label.lower() not in ("artist", "album", "title"):  # extraction fills those in
+        if training.label.lower() not in IN_FILES:
             with_labels(catalog, training.label.lower(), choice, [])
 
     features = features_of(source, like, space, check=check)
@@ -125,7 +125,7 @@ def _overlap(
         f" {found['copies']:,} more, and on {found['artists']:,} of their artists. That overstates"
         " its score"
     )
-    rest = measured(data.task.measure, found["score_on_new_tracks"])
-    return found, note + f": the {is_new.sum():,} other tracks get {rest}" * bool(
-        is_new.any()
-    ) + "."
+    if is_new.any():
+        rest = measured(data.task.measure, found["score_on_new_tracks"])
+        note += f": the {is_new.sum():,} other tracks get {rest}"
+    return found, f"{note}."
