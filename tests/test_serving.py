@@ -23,6 +23,7 @@ import yaml
 import genre_ray
 from genre_ray import storage
 from genre_ray.execution.cluster import LOOPBACK_SWITCH
+from genre_ray.serving.loaded import Loaded
 from genre_ray.workflows.synthetic import compose
 from tests.processes import ROOT, family, submit, wait_for
 from tests.s3_server import free_ports
@@ -262,6 +263,19 @@ def test_it_refuses_to_start_unsafely_or_in_vain(service, folder, command, monke
     assert "embed again" in command("serve", ROOT / "tests/released/1/model", *words, status=1).err
     monkeypatch.setenv("GENRE_RAY_TOKEN", "short")
     assert "too short" in command("serve", model, status=1).err
+
+
+def test_vectors_that_name_no_model_are_never_taken_for_a_models(folder, command, tmp_path):
+    model, table = folder / "model", tmp_path / "nameless.parquet"
+    genre_ray.embed(model, folder / "features", out=table)
+    loaded = Loaded(str(model), str(table), trust_remote_code=False)
+    search = loaded.search
+    pd.read_parquet(table).drop(columns="model").to_parquet(table)
+    loaded.refresh()
+    assert search and loaded.search is search
+    assert Loaded(str(model), str(table), trust_remote_code=False).search is None
+    words = ["--vectors", table, "--port", free_ports(1)[0]]
+    assert "which model made it" in command("serve", model, *words, status=1).err
 
 
 def is_up(url):

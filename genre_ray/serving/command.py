@@ -66,7 +66,9 @@ def _checked(folder: str, table: str | None, resources: Resources) -> list[str]:
     model = load_model(folder)
     model.extraction.chosen.prepare(trust_remote_code=resources.trust_remote_code)
     if table:
-        Library(table).check_made_by(model.id, folder)
+        if not (library := Library(table)).model:  # any later model could be taken for theirs
+            raise GenreRayError(f"{table} does not say which model made it: embed again")
+        library.check_made_by(model.id, folder)
     return [FORMAT.uri(model_folder(folder)), *filter(None, [table])]
 
 

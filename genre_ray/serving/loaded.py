@@ -48,5 +48,5 @@ class Loaded:
         if state != self._tried:
             library = Library(uri)
             self._tried = state
-            if library.model in (None, self.model.id):
+            if library.model == self.model.id:
                 self.search = Search(library, self.model)
