@@ -91,6 +91,10 @@ class Labelled:
             if len(own) > 1
         ]
 
+    def conflicts(self) -> list[dict[str, Any]]:
+        """Those of `copies` whose labels differ."""
+        return [each for each in self.copies() if each["labels"][1:] != each["labels"][:-1]]
+
     def _group_count(self) -> int:
         return len(np.unique(self.groups))
 

@@ -12,8 +12,7 @@ from genre_ray.evaluation.splits import Fold, Labelled
 def summary(
     data: Labelled, folds: Sequence[Fold], held_out: HeldOut, training: Training, notes: list[str]
 ) -> dict[str, Any]:
-    copies = data.copies()
-    conflicts = [each for each in copies if each["labels"][1:] != each["labels"][:-1]]
+    copies, conflicts = data.copies(), data.conflicts()
     apart = "; none straddles a split" * bool(held_out.histories)
     of_copies = [f"{len(copies)} recordings occur more than once{apart}."]
     if conflicts:

@@ -31,11 +31,9 @@ def copies(tracks: pa.Table, groups: np.ndarray) -> list[Row]:
 
 
 def conflicts(copied: list[Row], data: Labelled) -> list[Row]:
-    labels = dict(zip(data.tracks["id"].to_pylist(), data.task.names(data.targets), strict=True))
-    rows = [row | {"label": labels[row["id"]]} for row in copied if row["id"] in labels]
-    first = {row["recording"]: row["label"] for row in rows}
-    torn = {row["recording"] for row in rows if row["label"] != first[row["recording"]]}
-    return [row for row in rows if row["recording"] in torn]
+    torn = (zip(each["ids"], each["labels"], strict=True) for each in data.conflicts())
+    labels = {name: label for own in torn for name, label in own}
+    return [row | {"label": labels[row["id"]]} for row in copied if row["id"] in labels]
 
 
 def mislabels(data: Labelled, held_out: HeldOut) -> list[Row]:

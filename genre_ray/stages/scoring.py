@@ -101,12 +101,11 @@ def _overlap(
     known = [own & heard.artists for own in hashed_artists(data.tracks["artist"].to_pylist())]
     is_by_known = np.array([bool(own) for own in known])
     is_new = ~is_heard & ~is_by_known
-    credits = data.tracks["artist"].filter(is_by_known)
     merit = data.task.merit
     found: dict[str, Any] = {
         "tracks": int(is_same.sum()),
         "copies": int((is_heard & ~is_same).sum()),
-        "artists": len(credits.unique()),
+        "artists": len(set(filter(None, known))),
         "tracks_by_those_artists": int(is_by_known.sum()),
         "new_tracks": int(is_new.sum()),
         "score_on_new_tracks": None,
