@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.linalg
 import torch
 
 from genre_ray import Extraction, Layout, Pretraining
@@ -13,7 +14,8 @@ from genre_ray.encoders.cache import EncoderCache
 from genre_ray.encoders.contrastive import contrastive_loss
 from genre_ray.encoders.convolutional import BRANCH_UNITS
 from genre_ray.encoders.distil import TargetedPassages
-from genre_ray.encoders.segments import SAMPLED_FRAMES
+from genre_ray.encoders.invariants import invariants
+from genre_ray.encoders.segments import SAMPLED_FRAMES, Passages
 from genre_ray.encoders.self_supervised import augmented
 from genre_ray.encoders.targets import with_targets
 from genre_ray.training.muon import orthogonalised
@@ -78,7 +80,7 @@ def test_augmentation_shifts_all_rates_alike_and_equalises_order_1_alone():
 def test_muon_keeps_singular_vectors_and_evens_their_values():
     matrix = torch.randn(40, 12, generator=torch.Generator().manual_seed(0)) * torch.arange(1, 13)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    core = left.T @ orthogonalised(matrix) @ right.T
+    core = left.T @ orthogonalised(matrix[None])[0] @ right.T
     torch.testing.assert_close(core, core.diag().diag(), atol=1e-3, rtol=0)
     assert 0.6 < core.diag().min() < core.diag().max() < 1.25
 
@@ -122,6 +124,34 @@ def test_the_loss_falls_and_the_default_method_learns_on_the_encoder(
     monkeypatch.setattr(texture_net, "_TUNES_ALL_FROM", 50)
     model = fitted(data, "texture-net", encoder=encoder, epochs=1)
     assert not torch.equal(model.encoder.mixing.weight, encoder.mixing.weight)
+
+
+def test_invariants_span_fishers_discriminants_of_the_tracks():
+    random, tracks = np.random.default_rng(0), np.arange(60).repeat(5)
+    centres = random.normal(size=(60, 3)) @ random.normal(size=(3, 12))
+    rows = 3 * centres[tracks] + random.normal(size=(300, 12)) @ random.normal(size=(12, 12))
+    rows -= rows.mean(0)
+    means = rows.reshape(60, 5, 12).mean(1)[tracks]
+    within = (rows - means).T @ (rows - means) / 300
+    within += 0.3 * within.diagonal().mean() * np.eye(12)
+    expected = scipy.linalg.eigh(means.T @ means / 300, within)[1][:, -3:]
+    blocks = zip(torch.tensor(rows).float().split(100), np.split(tracks, 3), strict=True)
+    start = torch.tensor(random.normal(size=(3, 12))).float()
+    found = invariants(blocks, start, Workers()).numpy()
+    assert (rows @ found.T).var(0).mean() == pytest.approx(1, rel=1e-3)
+    metrics = [each / np.trace(each) for each in (found.T @ found, expected @ expected.T)]
+    np.testing.assert_allclose(*metrics, atol=1e-4)
+
+
+def test_a_segments_texture_is_transposed_as_its_audio_would_be():
+    def tone(bands):
+        hertz = 1000 * 2 ** (bands / 8)
+        return SCATTERING.transform(np.sin(np.arange(17 * 22050) * 2 * np.pi * hertz / 22050))
+
+    view = Passages(SCATTERING.layout, hop=5, transpose=2)
+    first, bands = -len(view.emphasis), len(view.steadier.layout.bands)
+    peaks = [view(tone(n)[None])[:, first : first + bands].argmax(1) for n in (0, 1)]
+    assert peaks[0][1] == peaks[1][0] != peaks[0][0]
 
 
 def test_codes_do_not_depend_on_the_level(material):

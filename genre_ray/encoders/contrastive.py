@@ -10,23 +10,24 @@ import torch
 from pydantic import Field
 from torch.nn import functional
 
+from genre_ray.encoders.convolutional import Say
 from genre_ray.encoders.segments import VARIANTS, Passages
-from genre_ray.encoders.self_supervised import HOP, Outputs, SelfSupervised, Transposition
+from genre_ray.encoders.self_supervised import HOP, Outputs, SelfSupervised
 from genre_ray.training.examples import Batch, Examples
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
 
 
 class Contrastive(SelfSupervised):
-    say: ClassVar = 0.25
+    say: ClassVar = Say(branches=0.12, invariants=0.48)
+    passes_at_ten_hours: ClassVar = 10
     masked_bands: ClassVar = 12
     usual_axes: ClassVar = {"temperature": (0.1, 0.2, 0.4)}
 
-    transpose: Transposition = 2
     temperature: float = Field(default=0.2, ge=0.01, description="of the contrastive loss")
 
     def examples(self, tracks: TrackFrames, workers: Workers) -> Examples:
-        view = Passages(tracks.layout, VARIANTS, hop=HOP)
+        view = Passages(tracks.layout, VARIANTS, hop=HOP, transpose=self.transpose)
         return Examples(tracks, view, workers, crop=2, scattered=True)
 
     def loss(self, batch: Batch, outputs: Outputs, workers: Workers) -> tuple[torch.Tensor, float]:

@@ -3,16 +3,18 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
+from genre_ray.encoders.invariants import invariants
 from genre_ray.encoders.segment_encoder import OUTLIER, SegmentEncoder
 from genre_ray.encoders.segments import Passages, Textures, Variant
 from genre_ray.features.layout import Layout
+from genre_ray.training.examples import Examples
 from genre_ray.training.layers import Dense, Dropout, Scaler, glorot, keep_all
 from genre_ray.training.tracks import as_excerpts
 
@@ -23,6 +25,14 @@ _COMB = (3, 15)  # frames and bands; at 8 an octave, this spans a note's first t
 _TEXTURE_OUTLIER = 3.0
 _FRAMES_AT_ONCE = 1024  # bounds the memory that a long track takes
 _PROBED_SEGMENTS = 4
+_HALF_TRUSTED_TRACKS = 200  # the invariants of so few tracks get half their say
+
+
+class Say(NamedTuple):
+    """Shares of a squared distance. The texture has the rest."""
+
+    branches: float
+    invariants: float
 
 
 class _Convolution(nn.Module):
@@ -44,15 +54,15 @@ class _Convolution(nn.Module):
 
 
 class ConvolutionalEncoder(SegmentEncoder):
-    """A code is the mean of `of_grid` over a segment's frames, and then `of_textures`.
+    """A code is the mean of `of_grid` over a segment's frames, `of_textures`, and the invariants.
 
-    `say` is the code's share of a squared distance, beside the texture itself.
+    `say` is each unit's share of a squared distance, beside the texture itself.
     """
 
-    def __init__(self, layout: Layout, channels: int, units: int, say: float, seed: int) -> None:
-        super().__init__(Passages(layout), 2 * BRANCH_UNITS)
+    def __init__(self, layout: Layout, channels: int, units: int, seed: int) -> None:
+        super().__init__(Passages(layout), 2 * BRANCH_UNITS + (linear := -(-units // 4)))
         steady, generator = self.view.steadier.layout, torch.Generator().manual_seed(seed)
-        self.say, self._bands = say, len(steady.bands)
+        self._bands, self.say = len(steady.bands), nn.Buffer(torch.zeros(self.units))
         self.places = nn.Buffer(torch.from_numpy(_places(steady)), persistent=False)
         emphasis = torch.from_numpy(self.view.emphasis)
         self.stretch = nn.Buffer((emphasis / emphasis.mean()).sqrt(), persistent=False)
@@ -65,12 +75,28 @@ class ConvolutionalEncoder(SegmentEncoder):
         self.frame_output = Dense(units, BRANCH_UNITS, generator)
         self.texture = Dense(self.entries, units, generator)
         self.texture_output = Dense(units, BRANCH_UNITS, generator)
+        self.invariants = nn.Buffer(glorot(linear, self.entries, generator))
 
     def codes(self, standardised: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
         frames, textures = self.parts(standardised)
         heard = self.of_grid(self.grid(frames.flatten(0, -3))).mean(1)
         heard = heard.reshape(*textures.shape[:-1], BRANCH_UNITS)
-        return torch.cat([heard, self.of_textures(dropout(textures))], -1)
+        return self._code(heard, dropout(textures))
+
+    def fit_invariants(self, examples: Examples) -> None:
+        """The rows of `examples` start with those of `view`."""
+        width = len(self.scaler.mean)
+        textures = (
+            (self._stretched(self.raw(self.scaler(rows[:, :width]))), tracks)
+            for rows, tracks in examples.blocks()
+        )
+        found = invariants(textures, self.invariants, examples.workers)
+        self.invariants.copy_(examples.workers.broadcast(found.contiguous()))
+
+    def set_say(self, say: Say, tracks: int) -> None:
+        trust = tracks / (tracks + _HALF_TRUSTED_TRACKS)
+        self.say[: 2 * BRANCH_UNITS] = say.branches / (2 * BRANCH_UNITS)
+        self.say[2 * BRANCH_UNITS :] = trust * say.invariants / len(self.invariants)
 
     def trunk(self) -> list[nn.Parameter]:
         """Those of all but the last layer of `of_grid`."""
@@ -96,16 +122,21 @@ class ConvolutionalEncoder(SegmentEncoder):
 
     def of_textures(self, textures: torch.Tensor) -> torch.Tensor:
         """Standardised (..., entries) -> (..., `BRANCH_UNITS`)."""
-        stretched = textures.clamp(-_TEXTURE_OUTLIER, _TEXTURE_OUTLIER) * self.stretch
-        return self.texture_output(functional.gelu(self.texture(stretched)))
+        return self.texture_output(functional.gelu(self.texture(self._stretched(textures))))
+
+    def _stretched(self, textures: torch.Tensor) -> torch.Tensor:
+        return textures.clamp(-_TEXTURE_OUTLIER, _TEXTURE_OUTLIER) * self.stretch
+
+    def _code(self, heard: torch.Tensor, textures: torch.Tensor) -> torch.Tensor:
+        constant = self._stretched(textures) @ self.invariants.T
+        return torch.cat([heard, self.of_textures(textures), constant], -1)
 
     def of_excerpt(self, steady: np.ndarray, texture: np.ndarray) -> np.ndarray:
         """The code of any number of steady frames, all of which are heard."""
         (means, centre), (scales, spread) = map(self.parts, self.scaler.buffers())
         pieces = ((torch.from_numpy(steady) - means[0]) / scales[0]).split(_FRAMES_AT_ONCE)
         heard = torch.cat([self.of_grid(self.grid(piece)[None])[0] for piece in pieces]).mean(0)
-        summed_up = self.of_textures((torch.from_numpy(texture) - centre) / spread)
-        return torch.cat([heard, summed_up]).numpy()
+        return self._code(heard, (torch.from_numpy(texture) - centre) / spread).numpy()
 
     def embed(self, track: np.ndarray) -> np.ndarray:
         return CodedTextures.of(self)(as_excerpts(track))[:, self.entries :].mean(0)
@@ -139,8 +170,8 @@ class CodedTextures(Textures):
 
     @cached_property
     def emphasis(self) -> np.ndarray:
-        own, say, units = self.encoder.view.emphasis, self.encoder.say, self.encoder.units
-        return np.concatenate([(1 - say) * own / own.sum(), np.full(units, say / units, own.dtype)])
+        own, say = self.encoder.view.emphasis, self.encoder.say.numpy()
+        return np.concatenate([(1 - say.sum()) * own / own.sum(), say])
 
     def for_training(self, variants: tuple[Variant, ...]) -> Self:
         weights = b"".join(each.numpy().tobytes() for each in self.encoder.state_dict().values())

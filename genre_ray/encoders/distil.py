@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from genre_ray.encoders.convolutional import BRANCH_UNITS
+from genre_ray.encoders.convolutional import BRANCH_UNITS, Say
 from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Passages
-from genre_ray.encoders.self_supervised import HOP, Outputs, SelfSupervised, Transposition
+from genre_ray.encoders.self_supervised import HOP, Outputs, SelfSupervised
 from genre_ray.features.layout import Layout
 from genre_ray.features.steadying import HIGHEST_HZ
 from genre_ray.training.examples import Batch, Examples
@@ -22,17 +22,18 @@ _TARGETS = (SAMPLED_FRAMES + 1) * BRANCH_UNITS
 class Distil(SelfSupervised):
     """It trains on frames that end in their targets: see `targets.with_targets`."""
 
-    say: ClassVar = 0.45
+    say: ClassVar = Say(branches=0.5, invariants=0.22)
+    passes_at_ten_hours: ClassVar = 20
     usual_axes: ClassVar = {"transpose": (0, 1, 2)}
 
-    transpose: Transposition = 1
     teacher: str = Field(
         default="hf:openai/whisper-base",
         description="what to distil: hf:NAME, or its feature set of the same tracks",
     )
 
     def examples(self, tracks: TrackFrames, workers: Workers) -> Examples:
-        return Examples(tracks, TargetedPassages(tracks.layout, VARIANTS, hop=HOP), workers)
+        view = TargetedPassages(tracks.layout, VARIANTS, hop=HOP, transpose=self.transpose)
+        return Examples(tracks, view, workers)
 
     def loss(self, batch: Batch, outputs: Outputs, workers: Workers) -> tuple[torch.Tensor, float]:
         heard, summed_up = outputs(batch.values[:, :-_TARGETS])

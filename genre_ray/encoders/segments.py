@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -102,8 +102,8 @@ class Segments(Textures):
 
     def rows(self, frames: np.ndarray, spans: np.ndarray) -> np.ndarray:
         """`spans` are (segments, length) positions among the steady `frames`."""
-        batches = np.array_split(spans, -(-len(spans) // _SEGMENTS_AT_ONCE))
-        textures = np.concatenate([self.texture(frames[batch]) for batch in batches])
+        batches = np.array_split(np.arange(len(spans)), -(-len(spans) // _SEGMENTS_AT_ONCE))
+        textures = np.concatenate([self._textures(frames[spans[n]], n) for n in batches])
         return np.hstack(
             [self._frames(frames, self.sampled(spans)).reshape(len(spans), -1), textures]
         )
@@ -113,6 +113,9 @@ class Segments(Textures):
         phases = (np.arange(len(spans))[:, None] % 5 + 0.5) / 5
         offsets = (np.arange(SAMPLED_FRAMES) + phases) * spans.shape[1] / SAMPLED_FRAMES
         return (spans[:, :1] + offsets).astype(int)
+
+    def _textures(self, segments: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        return self.texture(segments)
 
     def _frames(self, frames: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """An encoder of single frames takes every column. Those that steadying drops are 0."""
@@ -126,6 +129,8 @@ class Segments(Textures):
 class Passages(Segments):
     """The frames of a row follow each other, and have the steady columns alone."""
 
+    transpose: int = 0  # the textures of an excerpt's segments take these shifts in turn
+
     def width(self, layout: Layout) -> int:
         return SAMPLED_FRAMES * self.steadier.layout.width + len(self.emphasis)
 
@@ -136,5 +141,20 @@ class Passages(Segments):
         offsets = (shares * max(0, length - SAMPLED_FRAMES)).astype(int)[:, None]
         return spans[:, :1] + np.minimum(offsets + np.arange(SAMPLED_FRAMES), length - 1)
 
+    def _textures(self, segments: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        shifts = (numbers + self.transpose) % (2 * self.transpose + 1) - self.transpose
+        for segment, shift in zip(segments, shifts.tolist(), strict=True):
+            if shift:
+                segment[:] = segment[:, _transposition(self.steadier.layout, shift)]
+        return self.texture(segments)
+
     def _frames(self, frames: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return frames[positions]
+
+
+@cache
+def _transposition(steady: Layout, shift: int) -> np.ndarray:
+    """For each column, that of the same rate `shift` bands on, or as far on as there is one."""
+    band, rate = np.transpose([*((band, -1) for band in steady.bands), *steady.modulations])
+    distances = np.abs(band[:, None] + shift - band)
+    return np.where(rate[:, None] == rate, distances, np.inf).argmin(1)

@@ -10,7 +10,7 @@ import torch
 from pydantic import BeforeValidator, Field
 
 from genre_ray.encoders.cache import EncoderCache
-from genre_ray.encoders.convolutional import ConvolutionalEncoder
+from genre_ray.encoders.convolutional import ConvolutionalEncoder, Say
 from genre_ray.encoders.encoder import Encoder
 from genre_ray.encoders.objectives import Layers, Objective, Watcher
 from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Passages
@@ -24,16 +24,12 @@ from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
 from genre_ray.training.workload import Phase, Workload, texture_seconds
 
-Transposition = Annotated[
-    int, Field(ge=0, le=24, description="the most bands by which an example is shifted")
-]
 Passes = Annotated[int | None, Field(ge=1, description="passes over the data")]
 
 HOP = 5  # frames between segments, so that every frame is in some passage
 
 # From so many hours of audio: the layers, and the batch.
 _SIZES = {0: ((128, 512), 128), 100: ((192, 768), 512), 1000: ((256, 1024), 2048)}
-_PASSES_AT_TEN_HOURS = 20
 _FEWEST_PASSES, _MOST_PASSES = 8, 60
 _MUON = {"lr": 0.02, "weight_decay": 0.02, "orthogonal": True}
 _TEXTURE_ADAM = {"lr": 5e-4, "weight_decay": 0.1}
@@ -49,21 +45,25 @@ Outputs = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
 class SelfSupervised(Objective):
     needs: ClassVar = "scattering"
     sizes_itself: ClassVar = True
-    say: ClassVar[float]
+    say: ClassVar[Say]
+    revision: ClassVar = 2
+    passes_at_ten_hours: ClassVar[int]
     masked_bands: ClassVar[int] = 0
 
     layers: Layers = _SIZES[0][0]
     context: Annotated[Literal[1], BeforeValidator(int)] = 1
     passes: Passes = None
     pass_batch: int = Field(default=128, ge=4, description="examples a step, over all workers")
-    transpose: Transposition
+    transpose: int = Field(
+        default=2, ge=0, le=24, description="the most bands by which an example is shifted"
+    )
 
     @property
     def steps(self) -> int:
-        return self.passes or _PASSES_AT_TEN_HOURS
+        return self.passes or self.passes_at_ten_hours
 
     def sized_for(self, hours: float) -> dict[str, Any]:
-        passes = round(_PASSES_AT_TEN_HOURS * (10 / hours) ** 0.3)
+        passes = round(self.passes_at_ten_hours * (10 / hours) ** 0.3)
         layers, batch = _SIZES[max(least for least in _SIZES if least <= hours)]
         return {
             "layers": layers,
@@ -83,7 +83,7 @@ class SelfSupervised(Objective):
             raise ValueError("a convolutional encoder's --layers are channels,units, as in 128,512")
 
     def build(self, layout: Layout) -> ConvolutionalEncoder:
-        return ConvolutionalEncoder(layout, self.layers[0], self.layers[1], self.say, self.seed)
+        return ConvolutionalEncoder(layout, self.layers[0], self.layers[1], self.seed)
 
     @abstractmethod
     def examples(self, tracks: TrackFrames, workers: Workers) -> Examples:
@@ -105,6 +105,8 @@ class SelfSupervised(Objective):
         scaler = Scaler(width).to(workers.device)
         scaler.fit((chunk[:, :width] for chunk in examples.chunks()), workers)
         encoder.to(workers.device).rescale(scaler)
+        encoder.fit_invariants(examples)
+        encoder.set_say(self.say, len(tracks))
         parameters = list(encoder.requires_grad_().parameters())
         checkpointer = cache.checkpointer(self, workers)
 

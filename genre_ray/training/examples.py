@@ -4,6 +4,7 @@ Blocks are dealt out to the workers. Batches are drawn over all blocks from one 
 worker takes the rows that it holds, so the number of workers changes no batch.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -116,16 +117,18 @@ class Examples:
 
     def chunks_and_tracks(self) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
         """This worker's rows, in pieces that suit the device: the CPU's cache, or a GPU's size."""
-        on_cpu = self.workers.device == "cpu"
-        together = 1 if on_cpu else 16
-        blocks, rows = self._values(self._own), together * _CPU_CHUNK_ROWS
-        for first in range(0, len(self._own), together):
-            group = self._own[first : first + together]
-            values = next(blocks) if on_cpu else torch.cat([next(blocks) for _ in group])
-            members = np.concatenate([self._blocks[number] for number in group])
-            tracks = members.repeat(self._track_rows[members])
+        together = 1 if self.workers.device == "cpu" else 16
+        rows = together * _CPU_CHUNK_ROWS
+        for group in itertools.batched(self.blocks(), together, strict=False):
+            parts, owners = zip(*group, strict=True)
+            values, tracks = torch.cat(parts) if parts[1:] else parts[0], np.concatenate(owners)
             for start in range(0, len(values), rows):
                 yield values[start : start + rows], tracks[start : start + rows]
+
+    def blocks(self) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
+        """This worker's rows and their tracks, in pieces that part no track."""
+        for number, values in zip(self._own, self._values(self._own), strict=True):
+            yield values, self._blocks[number].repeat(self._track_rows[self._blocks[number]])
 
     def windows(self, seed: int, epoch: int) -> list[np.ndarray]:
         """One epoch's blocks, dealt at random into sets of about equal size."""

@@ -10,6 +10,7 @@ import torch
 _MOMENTUM = 0.9
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # odd powers of a matrix, which pull its spectrum to 1
 _ITERATIONS = 4
+_BLOCK_ROWS = 128  # that are made orthogonal together; more learn no better, at a higher cost
 
 
 class Muon(torch.optim.AdamW):
@@ -30,17 +31,21 @@ class Muon(torch.optim.AdamW):
                 )
                 rate = group["lr"] * max(1, matrix.shape[0] / matrix.shape[1]) ** 0.5
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(orthogonalised(ahead.to(self._dtype)), alpha=rate)
+                rows = len(matrix) if len(matrix) % _BLOCK_ROWS else _BLOCK_ROWS
+                blocks = ahead.to(self._dtype).unflatten(0, (-1, rows))
+                matrix.sub_(orthogonalised(blocks).flatten(0, 1), alpha=rate)
                 matrix.grad = None
         super().step()
 
 
-def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
-    """With the same singular vectors, and all but the least singular values near 1."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    (first, third, fifth), matrix = _POLYNOMIAL, matrix / (matrix.norm() + 1e-7)
+def orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
+    """Each of a batch with its singular vectors, and all but its least singular values near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
+    first, third, fifth = _POLYNOMIAL
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
     for _ in range(_ITERATIONS):
-        gram = matrix @ matrix.T
-        matrix = matrix.addmm(gram.addmm(gram, gram, beta=third, alpha=fifth), matrix, beta=first)
-    return matrix
+        gram = matrices @ matrices.mT
+        powers = gram.baddbmm(gram, gram, beta=third, alpha=fifth)
+        matrices = matrices.baddbmm(powers, matrices, beta=first)
+    return matrices
