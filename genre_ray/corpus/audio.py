@@ -17,7 +17,7 @@ from genre_ray.corpus.packets import FrameReader
 from genre_ray.errors import ArchivedError, BadTrackError, GenreRayError
 from genre_ray.storage.base import with_retries
 
-_USUAL_BYTES_PER_SECOND = 32_000  # 256 kbit/s
+_USUAL_BYTES_PER_SECOND = 42_000  # 320 kbit/s and a cover, so that one request serves any MP3
 
 
 class Excerpt(NamedTuple):
