@@ -77,13 +77,25 @@ def test_the_better_half_gains_say_unless_the_share_is_fixed():
     assert fitted(data, "texture-net", layers=(8,), epochs=1, svm_share=0.25).share == 0.25
 
 
-def test_rows_are_remembered_by_content_and_the_oldest_forgotten(monkeypatch):
-    monkeypatch.setattr(remembering, "_MEMORY", remembering._Memory())
-    monkeypatch.setattr(remembering, "_MOST_BYTES", 2 * 4 * 3 * 8)
-    view, tracks = remembering.Remembered(Neighbours(3)), np.arange(12.0).reshape(3, 1, 4, 1)
-    first = view(tracks[0])
-    assert view(tracks[0].copy()) is first
-    assert remembering.Remembered(Neighbours())(tracks[0]).shape == (4, 1)
-    for track in tracks[1:]:
-        np.testing.assert_array_equal(view(track), Neighbours(3)(track))
-    assert view(tracks[0]) is not first
+def test_rows_are_remembered_by_content_and_view():
+    view, track = remembering.Remembered(Neighbours(3)), np.arange(4.0).reshape(1, 4, 1)
+    assert view(track.copy()) is view(track)
+    assert remembering.Remembered(Neighbours())(track).shape == (4, 1)
+
+
+def test_folds_reuse_as_many_rows_as_fit_and_stale_ones_make_room(monkeypatch):
+    made, memory = [], remembering._Memory()
+    memory.most_bytes = 6 * 8
+    monkeypatch.setattr(remembering, "_MEMORY", memory)
+    view = remembering.Remembered(lambda track: made.append(track.item()) or track)
+
+    def fold(numbers):
+        made.clear()
+        assert [view(np.array([n])).item() for n in numbers] == list(numbers)
+        return made
+
+    assert fold(range(10)) == list(range(10))
+    assert fold(range(10)) == [6, 7, 8, 9]
+    monkeypatch.setattr(remembering, "_STALE_SECONDS", 0)
+    assert fold(range(20, 26)) == list(range(20, 26))
+    assert fold(range(20, 26)) == []

@@ -1,31 +1,52 @@
 """Rows that are costly to make, kept in this process for the next fold."""
 
 import hashlib
+import time
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
 
 from genre_ray.features.layout import Layout
 from genre_ray.training.examples import View
+from genre_ray.training.workers import Workers
 
-_MOST_BYTES = 1 << 29
+_STALE_SECONDS = 900
 
 
 class _Memory:
-    """The oldest rows make room for new ones."""
+    """When it is full, only stale rows make room.
+
+    Folds read tracks in turn, so dropping the oldest would drop every row before its next use.
+    """
 
     def __init__(self) -> None:
-        self.rows: OrderedDict[object, np.ndarray] = OrderedDict()
+        self._rows: OrderedDict[object, tuple[np.ndarray, float]] = OrderedDict()  # by last use
         self._bytes, self._lock = 0, Lock()
 
-    def keep(self, key: object, rows: np.ndarray) -> None:
+    @cached_property
+    def most_bytes(self) -> int:
+        return Workers().budget_bytes() // 2
+
+    def get(self, key: object) -> np.ndarray | None:
         with self._lock:
-            self._bytes += 0 if key in self.rows else rows.nbytes
-            self.rows[key] = rows
-            while self._bytes > _MOST_BYTES:
-                self._bytes -= self.rows.popitem(last=False)[1].nbytes
+            if key not in self._rows:
+                return None
+            rows, _ = self._rows.pop(key)
+            self._rows[key] = rows, time.monotonic()
+            return rows
+
+    def offer(self, key: object, rows: np.ndarray) -> None:
+        with self._lock:
+            now = time.monotonic()
+            while self._bytes + rows.nbytes > self.most_bytes:
+                if not self._rows or now - next(iter(self._rows.values()))[1] < _STALE_SECONDS:
+                    return
+                self._bytes -= self._rows.popitem(last=False)[1][0].nbytes
+            self._bytes += 0 if key in self._rows else rows.nbytes
+            self._rows[key] = rows, now
 
 
 _MEMORY = _Memory()
@@ -39,8 +60,8 @@ class Remembered:
 
     def __call__(self, track: np.ndarray) -> np.ndarray:
         key = (self.view, track.shape, hashlib.sha256(track.tobytes()).digest())
-        if (rows := _MEMORY.rows.get(key)) is None:
-            _MEMORY.keep(key, rows := self.view(track))
+        if (rows := _MEMORY.get(key)) is None:
+            _MEMORY.offer(key, rows := self.view(track))
         return rows
 
     def count(self, frames: np.ndarray) -> np.ndarray:
