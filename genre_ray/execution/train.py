@@ -10,10 +10,10 @@ from genre_ray import progress
 from genre_ray.errors import GenreRayError, StorageUnavailableError
 from genre_ray.execution import capacity, cluster
 from genre_ray.execution.capacity import Claim
-from genre_ray.execution.placement import runs_here
+from genre_ray.execution.placement import RAY_PAYS_FROM_SECONDS, runs_here
 from genre_ray.execution.relay import relay
 from genre_ray.execution.settings import Resources
-from genre_ray.execution.tasks import alone
+from genre_ray.execution.tasks import run_each
 from genre_ray.threads import training_threads
 from genre_ray.training.workers import Workers
 from genre_ray.training.workload import Workload
@@ -34,10 +34,13 @@ def on_workers[T](
     """Run `work` on every worker and return the leader's result.
 
     Ray Train replaces a lost worker and calls `work` again, which resumes from its own checkpoint.
+    Brief work is a plain task instead, which is done before Ray Train would have started.
     """
-    if runs_here(resources, seconds=seconds, pieces=1):
-        with alone(resources) as only:
-            return work(only)
+    is_brief = seconds <= RAY_PAYS_FROM_SECONDS and not resources.workers
+    if is_brief or runs_here(resources, seconds=seconds, pieces=1):
+        return run_each(
+            lambda _, only: work(only), [None], resources, seconds=seconds, title="", shared=shared
+        )[0]
     workers, claim = layout(resources, workload, seconds)
     cluster.check_shared(shared)
     import ray
