@@ -36,8 +36,9 @@ def behaviour(name):
     options = {key: value for key, value in brief.items() if key in kind.model_fields}
     if getattr(kind, "sizes_itself", False):
         tracks = scattered(with_targets=name == "distil")
-        objective = kind(precision="float32", layers=(8, 8), passes=2)
-        results = EncoderCache().trained(objective, tracks).embed(scattered().sources[0])[::64]
+        brief = {"layers": (8,)} if kind.pools else {"layers": (8, 8), "passes": 2}
+        encoder = EncoderCache().trained(kind(precision="float32", **brief), tracks)
+        results = encoder.embed(scattered().sources[0])[:: 1 if kind.pools else 64]
     elif name in METHODS.names():
         results = probabilities(fitted(data, name, **options), others)
     else:

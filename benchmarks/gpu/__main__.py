@@ -16,7 +16,8 @@ PARTS = {
     part.__name__: part
     for part in (
         *(papers.scattering, papers.pretraining, papers.fine_tuning),
-        *(encoders.objectives, encoders.methods, encoders.probe, encoders.pretrained_features),
+        *(encoders.objectives, encoders.linear, encoders.methods),
+        *(encoders.probe, encoders.pretrained_features),
     )
 }
 

@@ -68,6 +68,15 @@ def objectives(device, is_small):
             _time_passes(lambda n, s=settings: pretrained(many, device, passes=n, **s), device)
 
 
+def linear(device, is_small):
+    few = music(24)
+    encoders = (pretrained(few, where, objective="linear", layers=8) for where in (device, "cpu"))
+    check("the invariants", *(np.stack(few.mapped(each.embed)) for each in encoders), 0.02)
+    if not is_small:
+        taken = timed(lambda: pretrained(music(320), device, objective="linear"))[0]
+        print(f"  {taken:.1f} s for 320 tracks")
+
+
 def _time_passes(train, device):
     first, *later = train(6).histories[0]
     rate = np.median([entry["examples_per_second"] for entry in later])

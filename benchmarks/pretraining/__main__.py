@@ -19,14 +19,15 @@ from benchmarks.pretraining import table
 from benchmarks.pretraining.sets import collection_of, copies_among, frames_of
 from benchmarks.pretraining.trials import ours, pretrained, scored
 from genre_ray import Extraction, extract
+from genre_ray.encoders.objectives import OBJECTIVES
 from genre_ray.execution.cluster import ray_scope
 from genre_ray.training.workers import Workers
 
 CLIPS = (100, 400, 1600)
 TEACHER = "whisper-base"
-ENCODERS = {
-    TEACHER: {"features": "hf:openai/whisper-base"},
-    f"{TEACHER} with scattering": {"features": "hf:openai/whisper-base", "with_scattering": True},
+ENCODERS = {TEACHER: {"features": f"hf:openai/{TEACHER}"}} | {
+    f"{name} with scattering": {"features": f"hf:openai/{name}", "with_scattering": True}
+    for name in (TEACHER, "whisper-small")
 }
 
 
@@ -42,22 +43,29 @@ class Study:
             self.collections[name], self.tables[name] = collection_of(*own, is_labelled=is_table)
 
     def learner(self, row, name):
-        own, (kind, _, clips) = self.collections[name], row.partition(", ")
+        """A row is a method or features; or else `[FEATURES + ]OBJECTIVE, CLIPS`."""
         if row == "musicnn":
             return self._musicnn(name)
-        if row in ENCODERS:
-            own = own._replace(tracks=self._frames(name, row))
-            return ours(own, self.workers, method="kernel-ridge")
+        what, _, clips = row.partition(", ")
+        features, _, kind = what.rpartition(" + ") if clips else (row * (row in ENCODERS), "", row)
+
+        def heard(key):
+            return self.collections[key]._replace(
+                tracks=self._frames(key, features or "scattering")
+            )
+
+        own = heard(name)
         if not clips:
-            return ours(own, self.workers, method=row)
+            return ours(own, self.workers, method="kernel-ridge" if features else row)
         others = [
-            each._replace(teacher=self._frames(key, TEACHER) if kind == "distil" else None)
-            for key, each in self.collections.items()
+            heard(key)._replace(teacher=self._frames(key, TEACHER) if kind == "distil" else None)
+            for key in self.sources
             if key in (self.unlabelled or self.sources) and key != name
         ]
-        cache = str(self.work / "encoders")
+        cache = str(self.work / "encoders" / features)
         encoder = pretrained(others, own, int(clips), self.workers, cache, objective=kind)
-        return ours(own, self.workers, encoder)
+        method = OBJECTIVES[kind].default_method or "texture-net"
+        return ours(own, self.workers, encoder, method=method)
 
     def _features(self, name, kind):
         extraction = Extraction(**ENCODERS.get(kind, {}))
@@ -101,7 +109,7 @@ class Study:
 
 def main():
     rows = ["scattering-svm", "texture-net"]
-    rows += [f"{kind}, {clips}" for kind in ("contrastive", "distil") for clips in CLIPS]
+    rows += [f"{kind}, {clips}" for kind in ("linear", "contrastive", "distil") for clips in CLIPS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("sources", nargs="+", type=Path)

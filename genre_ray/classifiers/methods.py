@@ -71,6 +71,7 @@ class Method(Settings):
     default_features: ClassVar[str] = "scattering"
     reads_bands: ClassVar[bool] = False  # whether it matters which columns are `Layout.bands`
     takes_encoder: ClassVar[bool] = False
+    pools: ClassVar[bool] = False  # whether that encoder must give one code an excerpt
     preferred_objective: ClassVar[str] = "autoencoder"
     learns_tags: ClassVar[bool] = True
     cost: ClassVar[float] = 1e-3  # core-seconds to learn from a second of audio
@@ -181,9 +182,20 @@ class Training(Choice[Method]):
                 f"{self.method} is not pre-trained: it takes no encoder or unlabelled set"
             )
 
+    def layers_of(self, encoder: Pretraining) -> tuple[int, ...]:
+        """Those of the encoder that the method uses."""
+        return getattr(self, "layers", encoder.layers)
+
     def on(self, encoder: Pretraining) -> Training:
         """With the shape that an encoder gives the network, which may use only its lower layers."""
         self.check_takes_encoder()
+        if self.chosen.pools != encoder.chosen.pools:
+            raise GenreRayError(
+                f"{self.method} cannot use an encoder of --objective {encoder.objective}:"
+                f" give --method {encoder.chosen.default_method or Training().method}"
+            )
+        if self.chosen.pools:
+            return self
         shape = {"layers": encoder.layers, "context": encoder.context}
         shaped = Training(**shape | self.given())
         if shaped.layers not in [stage.layers for stage in encoder.chosen.stages()]:

@@ -11,8 +11,8 @@ from pydantic import Field
 from torch.nn import functional
 
 from genre_ray.encoders.convolutional import Say
-from genre_ray.encoders.segments import VARIANTS, Passages
-from genre_ray.encoders.self_supervised import HOP, Outputs, SelfSupervised
+from genre_ray.encoders.segments import HOP, VARIANTS, Passages
+from genre_ray.encoders.self_supervised import Outputs, SelfSupervised
 from genre_ray.training.examples import Batch, Examples
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers

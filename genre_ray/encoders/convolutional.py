@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from genre_ray.encoders.invariants import invariants
+from genre_ray.encoders.invariants import invariants, stretch_of, stretched, trust_in
 from genre_ray.encoders.segment_encoder import OUTLIER, SegmentEncoder
 from genre_ray.encoders.segments import Passages, Textures, Variant
 from genre_ray.features.layout import Layout
@@ -22,10 +22,8 @@ BRANCH_UNITS = 256
 
 _PATCH = 4  # bands that the first layer joins
 _COMB = (3, 15)  # frames and bands; at 8 an octave, this spans a note's first three partials
-_TEXTURE_OUTLIER = 3.0
 _FRAMES_AT_ONCE = 1024  # bounds the memory that a long track takes
 _PROBED_SEGMENTS = 4
-_HALF_TRUSTED_TRACKS = 200  # the invariants of so few tracks get half their say
 
 
 class Say(NamedTuple):
@@ -64,8 +62,7 @@ class ConvolutionalEncoder(SegmentEncoder):
         steady, generator = self.view.steadier.layout, torch.Generator().manual_seed(seed)
         self._bands, self.say = len(steady.bands), nn.Buffer(torch.zeros(self.units))
         self.places = nn.Buffer(torch.from_numpy(_places(steady)), persistent=False)
-        emphasis = torch.from_numpy(self.view.emphasis)
-        self.stretch = nn.Buffer((emphasis / emphasis.mean()).sqrt(), persistent=False)
+        self.stretch = nn.Buffer(stretch_of(self.view.emphasis), persistent=False)
         bands, rates = self.places.shape
         wide, narrow = -(-channels // 2), -(-channels // 4)
         self.patches = Dense(_PATCH * rates, wide, generator)
@@ -87,16 +84,14 @@ class ConvolutionalEncoder(SegmentEncoder):
         """The rows of `examples` start with those of `view`."""
         width = len(self.scaler.mean)
         textures = (
-            (self._stretched(self.raw(self.scaler(rows[:, :width]))), tracks)
+            (stretched(self.raw(self.scaler(rows[:, :width])), self.stretch), tracks)
             for rows, tracks in examples.blocks()
         )
-        found = invariants(textures, self.invariants, examples.workers)
-        self.invariants.copy_(examples.workers.broadcast(found.contiguous()))
+        self.invariants.copy_(invariants(textures, self.invariants, examples.workers))
 
     def set_say(self, say: Say, tracks: int) -> None:
-        trust = tracks / (tracks + _HALF_TRUSTED_TRACKS)
         self.say[: 2 * BRANCH_UNITS] = say.branches / (2 * BRANCH_UNITS)
-        self.say[2 * BRANCH_UNITS :] = trust * say.invariants / len(self.invariants)
+        self.say[2 * BRANCH_UNITS :] = trust_in(tracks) * say.invariants / len(self.invariants)
 
     def trunk(self) -> list[nn.Parameter]:
         """Those of all but the last layer of `of_grid`."""
@@ -122,13 +117,10 @@ class ConvolutionalEncoder(SegmentEncoder):
 
     def of_textures(self, textures: torch.Tensor) -> torch.Tensor:
         """Standardised (..., entries) -> (..., `BRANCH_UNITS`)."""
-        return self.texture_output(functional.gelu(self.texture(self._stretched(textures))))
-
-    def _stretched(self, textures: torch.Tensor) -> torch.Tensor:
-        return textures.clamp(-_TEXTURE_OUTLIER, _TEXTURE_OUTLIER) * self.stretch
+        return self.texture_output(functional.gelu(self.texture(stretched(textures, self.stretch))))
 
     def _code(self, heard: torch.Tensor, textures: torch.Tensor) -> torch.Tensor:
-        constant = self._stretched(textures) @ self.invariants.T
+        constant = stretched(textures, self.stretch) @ self.invariants.T
         return torch.cat([heard, self.of_textures(textures), constant], -1)
 
     def of_excerpt(self, steady: np.ndarray, texture: np.ndarray) -> np.ndarray:

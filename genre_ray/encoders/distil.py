@@ -8,8 +8,8 @@ import torch
 from pydantic import Field
 
 from genre_ray.encoders.convolutional import BRANCH_UNITS, Say
-from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Passages
-from genre_ray.encoders.self_supervised import HOP, Outputs, SelfSupervised
+from genre_ray.encoders.segments import HOP, SAMPLED_FRAMES, VARIANTS, Passages
+from genre_ray.encoders.self_supervised import Outputs, SelfSupervised
 from genre_ray.features.layout import Layout
 from genre_ray.features.steadying import HIGHEST_HZ
 from genre_ray.training.examples import Batch, Examples

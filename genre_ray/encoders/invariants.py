@@ -14,6 +14,22 @@ from genre_ray.training.workers import Workers
 
 _RIDGE = 0.3  # of the mean variance within a track
 _ITERATIONS = 10
+_OUTLIER = 3.0  # standard deviations
+_HALF_TRUSTED_TRACKS = 200
+
+
+def stretch_of(emphasis: np.ndarray) -> torch.Tensor:
+    """Factors, with a mean square of 1, that give each column its share of a squared distance."""
+    return torch.from_numpy(emphasis / emphasis.mean()).sqrt()
+
+
+def stretched(standardised: torch.Tensor, stretch: torch.Tensor) -> torch.Tensor:
+    return standardised.clamp(-_OUTLIER, _OUTLIER) * stretch
+
+
+def trust_in(tracks: int) -> float:
+    """The share of their usual say that the invariants of so many tracks deserve."""
+    return tracks / (tracks + _HALF_TRUSTED_TRACKS)
 
 
 def invariants(
@@ -34,7 +50,9 @@ def invariants(
             basis + torch.linalg.solve_triangular(root, spread, upper=False)
         )
     found = torch.linalg.solve_triangular(root.T, basis, upper=True).T
-    return found / ((found @ total * found).sum(1).mean().sqrt() + 1e-6)
+    return workers.broadcast(
+        found.contiguous() / ((found @ total * found).sum(1).mean().sqrt() + 1e-6)
+    )
 
 
 def _scatters(

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -23,6 +23,7 @@ OBJECTIVES = Registry(
         "autoencoder": "genre_ray.encoders.stacking:Autoencoders",
         "contrastive": "genre_ray.encoders.contrastive:Contrastive",
         "distil": "genre_ray.encoders.distil:Distil",
+        "linear": "genre_ray.encoders.linear:Linear",
     },
 )
 _IMPLIED_BY = {"teacher": "distil", "temperature": "contrastive", "transpose": "contrastive"}
@@ -51,12 +52,15 @@ Layers = Annotated[
 Context = Annotated[
     int, Field(ge=1, le=31, description="neighbouring frames seen at once"), AfterValidator(_odd)
 ]
+NoContext = Annotated[Literal[1], BeforeValidator(int)]
 
 
 class Objective(Settings):
     """Its fields are its settings."""
 
     needs: ClassVar[str | None] = None  # what its features must provide; None takes any
+    default_method: ClassVar[str | None] = None  # if the usual one cannot use its encoder
+    pools: ClassVar[bool] = False  # whether its encoder gives one code an excerpt
     sizes_itself: ClassVar[bool] = False  # or else a method's layers are its default
     usual_axes: ClassVar[dict[str, tuple[Any, ...]]] = {}  # what a sweep tries unless it is told
 

@@ -13,6 +13,7 @@ from genre_ray.features.texture import emphasis, texture
 from genre_ray.training.examples import Neighbours
 
 SAMPLED_FRAMES = 8
+HOP = 5  # frames between segments in pre-training, so that every frame is in some passage
 _SEGMENT_FRAMES = 40  # 15 s of scattering
 _SEGMENTS_AT_ONCE = 8  # bounds the memory that a long track takes
 

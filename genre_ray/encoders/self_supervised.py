@@ -4,16 +4,16 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 import torch
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from genre_ray.encoders.cache import EncoderCache
 from genre_ray.encoders.convolutional import ConvolutionalEncoder, Say
 from genre_ray.encoders.encoder import Encoder
-from genre_ray.encoders.objectives import Layers, Objective, Watcher
-from genre_ray.encoders.segments import SAMPLED_FRAMES, VARIANTS, Passages
+from genre_ray.encoders.objectives import Layers, NoContext, Objective, Watcher
+from genre_ray.encoders.segments import HOP, SAMPLED_FRAMES, VARIANTS, Passages
 from genre_ray.features.layout import Layout
 from genre_ray.training.checkpoints import Entry
 from genre_ray.training.descent import Schedule, backpropagate, descend
@@ -25,8 +25,6 @@ from genre_ray.training.workers import Workers
 from genre_ray.training.workload import Phase, Workload, texture_seconds
 
 Passes = Annotated[int | None, Field(ge=1, description="passes over the data")]
-
-HOP = 5  # frames between segments, so that every frame is in some passage
 
 # From so many hours of audio: the layers, and the batch.
 _SIZES = {0: ((128, 512), 128), 100: ((192, 768), 512), 1000: ((256, 1024), 2048)}
@@ -51,7 +49,7 @@ class SelfSupervised(Objective):
     masked_bands: ClassVar[int] = 0
 
     layers: Layers = _SIZES[0][0]
-    context: Annotated[Literal[1], BeforeValidator(int)] = 1
+    context: NoContext = 1
     passes: Passes = None
     pass_batch: int = Field(default=128, ge=4, description="examples a step, over all workers")
     transpose: int = Field(

@@ -100,7 +100,7 @@ class TrackClassifier(ClassifierMixin, BaseEstimator):
         stored = SavedEncoder.load(self.encoder) if self.encoder else None
         if stored:
             training = training.on(stored.settings)
-            stored = stored.lowest(training.layers)
+            stored = stored.lowest(training.layers_of(stored.settings))
         layout = _layout(
             np.shape(X[0])[1], stored.extraction if stored else self.extraction, training
         )

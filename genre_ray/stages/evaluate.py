@@ -82,7 +82,8 @@ def evaluate(
         summary = rival.summarise(theirs, rival.start)
         results["comparison"].append(summary | task.compare(held_out, theirs))
         if inputs.encoder and own.training.chosen.takes_encoder and not own.encoder:
-            method, layers = own.training.method, own.training.layers
-            results["notes"].append(f"{method} started at random: the encoder lacks its {layers}.")
+            results["notes"].append(
+                f"{own.training.method} is not pre-trained: the encoder does not suit it."
+            )
     report.write_results(space.root, results, experiment.data, held_out, inputs.features.failures)
     return results

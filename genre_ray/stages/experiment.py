@@ -102,11 +102,11 @@ class Experiment:
     @cached_property
     def start(self) -> Start:
         """The given encoder, one that is trained now, or a recipe for pre-training in folds."""
-        inputs = self.inputs
-        recipe = inputs.recipe and inputs.recipe.with_(layers=inputs.training.layers)
+        inputs, used = self.inputs, self.inputs.training.layers_of
+        recipe = inputs.recipe and inputs.recipe.with_(layers=used(inputs.recipe))
         if inputs.unlabelled and recipe:
             return encoders_for(inputs.unlabelled, [recipe], inputs.space)[0]
-        return inputs.encoder.lowest(inputs.training.layers) if inputs.encoder else recipe
+        return inputs.encoder.lowest(used(inputs.encoder.settings)) if inputs.encoder else recipe
 
     def cross_validate(self, starts: Sequence[Start] = ()) -> HeldOut:
         """Each fold leaves its result in the cache, so a restart does only the rest."""
@@ -179,7 +179,7 @@ class Experiment:
         """The content of metrics.json."""
         data, training = self.data, self.inputs.training
         notes = []
-        if start is None and training.chosen.takes_encoder:
+        if start is None and training.chosen.takes_encoder and not training.chosen.pools:
             notes.append("The network started at random: no encoder or unlabelled set was given.")
         heard = np.zeros(len(held_out.targets), bool)
         if isinstance(start, SavedEncoder):

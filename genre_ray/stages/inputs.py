@@ -64,16 +64,16 @@ class Inputs:
         rival = rival.sized_for(TrackFrames.of_set(self.features))
         plain = Inputs(self.source, self.space, self.features, rival)
         if own.takes_encoder and self.recipe:
-            if not self.recipe.chosen.sizes_itself:
+            if not (self.recipe.chosen.sizes_itself or own.pools):
                 recipe = self.recipe.with_(**{name: getattr(rival, name) for name in SHAPE})
             elif own.preferred_objective == ours.preferred_objective:
                 recipe = self.recipe
             else:
                 recipe = recipe_for(rival, Pretraining(seed=self.recipe.seed), settings)
             return replace(plain, unlabelled=self.unlabelled).pretrained_by(recipe)
-        if own.takes_encoder and self.encoder:
+        if own.takes_encoder and self.encoder and own.pools == ours.pools:
             shapes = [(s.layers, s.context) for s in self.encoder.settings.chosen.stages()]
-            if (rival.layers, rival.context) in shapes:
+            if own.pools or (rival.layers, rival.context) in shapes:
                 return replace(plain, encoder=self.encoder)
         return plain
 
@@ -95,7 +95,7 @@ def gather(
     space.check_replaces(training)
     stored, is_pretrained = SavedEncoder.load(encoder) if encoder else None, unlabelled or in_folds
     if stored:
-        training = training.on(stored.settings)
+        training = training.preferring(stored.settings.chosen.default_method).on(stored.settings)
     if not is_pretrained and (idle := pretraining.given().keys() - Objective.model_fields.keys()):
         progress.say(f"Nothing is pre-trained here, so {option_name(min(idle))} has no effect")
 
@@ -110,13 +110,15 @@ def gather(
         raise GenreRayError(
             f"{training.method} needs {training.chosen.needs} features, not {extraction.features}"
         )
+    if is_pretrained and pretraining.given().keys() - {"seed", "precision"}:
+        training = training.preferring(pretraining.chosen.default_method)
+    elif not stored:
+        training = training.preferring(extraction.chosen.default_method)
     if recipe := recipe_for(training, pretraining, extraction) if is_pretrained else None:
         if in_folds and hasattr(recipe, "teacher"):
             raise GenreRayError("--pretrain-in-folds cannot distil: give --unlabelled instead")
         training.on(recipe)  # refuses another shape
         check_recipe(recipe, extraction, space)
-    elif not stored:
-        training = training.preferring(extraction.chosen.default_method)
     check = partial(check_labels, label=training.label, choice=training.tag_choice)
     features, others = features_of(source, extraction, space, check=check), None
     if unlabelled:

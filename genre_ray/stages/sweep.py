@@ -127,7 +127,8 @@ def _shortened(pretraining: Pretraining, tracks: TrackFrames, search: Search) ->
     sized = pretraining.sized_for(tracks.take(np.arange(len(tracks))[: search.trial_tracks]))
     if hasattr(sized, "iterations"):
         return sized.with_(**{"iterations": _TRIAL_ITERATIONS} | pretraining.given())
-    usual = {"passes": -(-sized.passes // 3)} if sized.chosen.sizes_itself else {}
+    is_sized = sized.chosen.sizes_itself and hasattr(sized, "passes")
+    usual = {"passes": -(-sized.passes // 3)} if is_sized else {}
     return sized.with_(**usual | pretraining.given())
 
 

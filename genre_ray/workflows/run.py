@@ -74,7 +74,9 @@ def run(
     extra: dict[str, Any] = {"seconds": seconds}
     encoders: Sequence[SavedEncoder | None] = [None] * (len(experiment.folds) + 1)
     if (others := experiment.inputs.unlabelled) and inputs.recipe:
-        recipes = [inputs.recipe.with_(layers=inputs.training.layers)] * len(encoders)
+        recipes = [inputs.recipe.with_(layers=inputs.training.layers_of(inputs.recipe))] * len(
+            encoders
+        )
         has_beta = getattr(inputs.recipe, "autoencoder", None) in ("sparse", "denoising")
         if has_beta and "beta" not in inputs.recipe.given():
             with _timed(seconds, "sweep"):
