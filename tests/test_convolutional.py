@@ -18,6 +18,7 @@ from genre_ray.encoders.invariants import invariants
 from genre_ray.encoders.segments import SAMPLED_FRAMES, Passages
 from genre_ray.encoders.self_supervised import augmented
 from genre_ray.encoders.targets import with_targets
+from genre_ray.training.layers import keep_all
 from genre_ray.training.muon import orthogonalised
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
@@ -152,6 +153,14 @@ def test_a_segments_texture_is_transposed_as_its_audio_would_be():
     first, bands = -len(view.emphasis), len(view.steadier.layout.bands)
     peaks = [view(tone(n)[None])[:, first : first + bands].argmax(1) for n in (0, 1)]
     assert peaks[0][1] == peaks[1][0] != peaks[0][0]
+
+
+def test_a_fixed_trunk_is_run_once_to_the_same_logits(material, pieces):
+    data = training_set(pieces[:8], np.arange(8) % 4, SCATTERING.layout)
+    model = fitted(data, "texture-net", encoder=trained(material, "distil"), epochs=1)
+    rows = torch.from_numpy(model.view(pieces[9][None]))
+    assert model.fixed(rows).shape[1] < rows.shape[1]
+    torch.testing.assert_close(model.tuned(model.fixed(rows), keep_all), model(rows))
 
 
 def test_codes_do_not_depend_on_the_level(material):

@@ -25,7 +25,7 @@ from tests.stand_in import stand_in
 pytestmark = pytest.mark.filterwarnings("ignore:.*CUDA is not available")
 
 PARTS = [papers.pretraining, papers.fine_tuning, encoders.objectives, encoders.methods]
-PARTS += [encoders.probe, encoders.pretrained_features]
+PARTS += [encoders.linear, encoders.probe, encoders.pretrained_features]
 
 
 def test_the_stand_in_refuses_what_a_gpu_would():

@@ -44,6 +44,14 @@ class Network(Classifier):
         """Fit the scalers, and give the optimiser."""
         raise NotImplementedError
 
+    def fixed(self, rows: torch.Tensor) -> torch.Tensor:
+        """The first steps of `forward` that training leaves unchanged, and so takes once."""
+        return rows
+
+    def tuned(self, values: torch.Tensor, dropout: Dropout) -> torch.Tensor:
+        """The steps that follow `fixed`."""
+        return self(values, dropout)
+
     def supervise(self, data: TrainingSet, class_weights: torch.Tensor | None = None) -> None:
         """Minimise the task's loss, stopping early on the validation tracks, given patience."""
         settings, workers, device = self.settings, data.workers, data.workers.device
@@ -60,7 +68,7 @@ class Network(Classifier):
 
         def loss(values: torch.Tensor, wanted: torch.Tensor, dropout: Dropout) -> torch.Tensor:
             with torch.autocast(values.device.type, torch.bfloat16, enabled=is_low):
-                logits = self(values, dropout)
+                logits = self.tuned(values, dropout)
             return self.task.loss(logits.float(), wanted, weights)
 
         def set_gradients(batch: Batch) -> dict[str, torch.Tensor]:
@@ -94,6 +102,10 @@ class Network(Classifier):
 
     def _examples(self, data: TrainingSet, part: np.ndarray) -> tuple[Examples, torch.Tensor]:
         examples = Examples(
-            data.tracks.take(part), self.view, data.workers, memory_share=part.mean()
+            data.tracks.take(part),
+            self.view,
+            data.workers,
+            prepare=self.fixed,
+            memory_share=part.mean(),
         )
         return examples, torch.from_numpy(data.targets[part]).to(data.workers.device)

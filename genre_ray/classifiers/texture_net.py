@@ -39,7 +39,7 @@ from genre_ray.training.workload import Phase, Workload, texture_seconds
 
 _USUAL_SHARE, _SHARE_DEVIATION = 0.95, 0.1  # a prior, since a few validation tracks say little
 _LEAST_STEPS, _MOST_GROWTH = 250, 16  # in an epoch; and of the batch
-_TUNES_ALL_FROM = 16_000  # examples: about 2,000 clips. Tuning convolutions triples a step's cost
+_TUNES_ALL_FROM = 18_000  # examples: about 2,000 clips. Tuning convolutions makes a step far dearer
 
 
 class TextureNet(NetworkMethod):
@@ -98,7 +98,7 @@ class _TextureNet(Network):
         super().__init__(task, layout, settings, encoder)
         seen = layout if settings.steady else layout._replace(paths=None)
         self._variants = VARIANTS if settings.steady else ()
-        self._textures = Textures(seen)
+        self._textures, self._has_few = Textures(seen), False
         if isinstance(self.encoder, ConvolutionalEncoder):
             self.frozen = deepcopy(self.encoder)  # for the kernel, while the network's is tuned
             self._textures = CodedTextures.of(self.frozen)
@@ -119,18 +119,34 @@ class _TextureNet(Network):
     def forward(self, examples: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
         return self.output(dropout(self.encoder(examples, dropout)))
 
+    @property
+    def _with_fixed_trunk(self) -> ConvolutionalEncoder | None:
+        encoder = self.encoder
+        return encoder if isinstance(encoder, ConvolutionalEncoder) and self._has_few else None
+
+    def fixed(self, rows: torch.Tensor) -> torch.Tensor:
+        encoder = self._with_fixed_trunk
+        return encoder.through_trunk(encoder.scaler(rows)) if encoder else rows
+
+    def tuned(self, values: torch.Tensor, dropout: Dropout) -> torch.Tensor:
+        if not (encoder := self._with_fixed_trunk):
+            return self(values, dropout)
+        return self.output(dropout(encoder.after_trunk(values, dropout)))
+
     def prepare(self, training: Examples) -> torch.optim.Optimizer:
-        scaler = Scaler(training.width).to(training.workers.device)
-        self.encoder.rescale(scaler.fit(training.chunks(), training.workers))
         groups = decay_groups(nn.ModuleList([self.encoder, self.output]), self.settings.decay)
-        if isinstance(self.encoder, ConvolutionalEncoder) and training.count < _TUNES_ALL_FROM:
-            fixed = set(self.encoder.trunk())
-            groups = [g | {"params": [p for p in g["params"] if p not in fixed]} for g in groups]
+        if encoder := self._with_fixed_trunk:
+            trunk = set(encoder.trunk())
+            groups = [g | {"params": [p for p in g["params"] if p not in trunk]} for g in groups]
+        else:
+            scaler = Scaler(training.width).to(training.workers.device)
+            self.encoder.rescale(scaler.fit(training.chunks(), training.workers))
         return torch.optim.AdamW(groups, self.settings.rate, fused=True)
 
     def fit(self, data: TrainingSet) -> None:
         settings = self.settings
         weights = self.task.class_weights(data.targets, settings.balance)
+        self._has_few = row_count(data.tracks, self.view) < _TUNES_ALL_FROM
         self.supervise(data, weights)
         if self.ridge:
             view = Remembered(self._textures.for_training(self._variants))

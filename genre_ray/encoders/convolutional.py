@@ -75,10 +75,17 @@ class ConvolutionalEncoder(SegmentEncoder):
         self.invariants = nn.Buffer(glorot(linear, self.entries, generator))
 
     def codes(self, standardised: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
+        return self.after_trunk(self.through_trunk(standardised), dropout)
+
+    def through_trunk(self, standardised: torch.Tensor) -> torch.Tensor:
+        """(..., width) -> (..., units + entries): the trunk's mean output, then the texture."""
         frames, textures = self.parts(standardised)
-        heard = self.of_grid(self.grid(frames.flatten(0, -3))).mean(1)
-        heard = heard.reshape(*textures.shape[:-1], BRANCH_UNITS)
-        return self._code(heard, dropout(textures))
+        hidden = self._hidden(self.grid(frames.flatten(0, -3))).mean(1)
+        return torch.cat([hidden.reshape(*textures.shape[:-1], hidden.shape[-1]), textures], -1)
+
+    def after_trunk(self, values: torch.Tensor, dropout: Dropout = keep_all) -> torch.Tensor:
+        hidden, textures = values.tensor_split([-self.entries], -1)
+        return self._code(self.frame_output(hidden), dropout(textures))
 
     def fit_invariants(self, examples: Examples) -> None:
         """The rows of `examples` start with those of `view`."""
@@ -104,16 +111,17 @@ class ConvolutionalEncoder(SegmentEncoder):
         return padded.index_select(-1, self.places.flatten()).unflatten(-1, self.places.shape)
 
     def of_grid(self, grid: torch.Tensor) -> torch.Tensor:
-        """(n, frames, bands, 1 + rates) -> (n, frames, `BRANCH_UNITS`).
+        """(n, frames, bands, 1 + rates) -> (n, frames, `BRANCH_UNITS`)."""
+        return self.frame_output(self._hidden(grid))
 
-        Combs see the fine structure of order 1, and the loudest of a few keys is kept.
-        """
+    def _hidden(self, grid: torch.Tensor) -> torch.Tensor:
+        """Combs see the fine structure of order 1, and the loudest of a few keys is kept."""
         fine = functional.pad(-grid[..., :1].diff(2, dim=2), (0, 0, 1, 1))
         combs = functional.max_pool2d(self.combs(fine).movedim(-1, 1), (1, _PATCH)).movedim(1, -1)
         patches = self.patches(grid.unflatten(2, (-1, _PATCH)).flatten(3))
         maps = self.mixing(torch.cat([patches, combs], -1).relu()).relu()
         hidden = self.frame(maps.flatten(2))
-        return self.frame_output(functional.layer_norm(hidden, hidden.shape[-1:]).relu())
+        return functional.layer_norm(hidden, hidden.shape[-1:]).relu()
 
     def of_textures(self, textures: torch.Tensor) -> torch.Tensor:
         """Standardised (..., entries) -> (..., `BRANCH_UNITS`)."""

@@ -62,7 +62,7 @@ def _scatters(
     sums = torch.zeros(2, width, width, device=workers.device)
     count = torch.zeros(1, dtype=torch.float64, device=workers.device)
     for rows, tracks in blocks:
-        members = torch.from_numpy(np.unique(tracks)[:, None] == tracks).to(rows)
+        members = torch.from_numpy(np.unique(tracks)[:, None] == tracks).to(rows.device).float()
         sizes = members.sum(1, keepdim=True)
         means = members @ rows / sizes
         deviations = rows - members.T @ means
