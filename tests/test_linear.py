@@ -55,6 +55,12 @@ def test_one_track_and_one_frame_give_finite_codes(frames):
     assert np.isfinite(encoder.embed(track + 1)).all()
 
 
+def test_features_too_wide_for_memory_are_refused():
+    tracks = TrackFrames.of_arrays([np.ones((2, 20_000))], Layout(20_000, 1.5, learned=20_000))
+    with pytest.raises(GenreRayError, match="up to 16,384 columns"):
+        EncoderCache().trained(LINEAR, tracks)
+
+
 def test_a_method_refuses_an_encoder_that_it_cannot_use():
     with pytest.raises(GenreRayError, match="give --method kernel-ridge"):
         Training(method="sae-dnn").on(Pretraining(objective="linear"))
@@ -85,6 +91,9 @@ def test_its_encoder_serves_every_command(command, features, other_features):
     found = genre_ray.evaluate(features.uri, encoder="e", out="report", **options)
     assert found["method"] == "kernel-ridge" and found["accuracy"] > 0.8
     assert found["comparison"][0]["settings"]["pretraining"] is None
+    words = ["--unlabelled", other_features.uri, "--objective", "linear", "--layers", 8]
+    command("finetune", features.uri, *words, "--no-score", "--out", "model")
+    assert genre_ray.load_model("model").record["pretraining"]["layers"] == [8]
     frames = TrackFrames.of_set(features).mapped(lambda track: track[0])
     genres, classifier = features.tracks["genre"].to_pylist(), TrackClassifier("kernel-ridge")
     classifier.set_params(encoder="e").fit(frames[::2], genres[::2])

@@ -15,6 +15,7 @@ from genre_ray.encoders.invariants import invariants, stretch_of, stretched, tru
 from genre_ray.encoders.objectives import Layers, NoContext, Objective, Watcher
 from genre_ray.encoders.segments import HOP, VARIANTS, Passages
 from genre_ray.encoders.summaries import Summaries
+from genre_ray.errors import GenreRayError
 from genre_ray.features.layout import Layout
 from genre_ray.training.examples import Examples, View
 from genre_ray.training.layers import Dropout, Scaler, glorot, keep_all
@@ -24,6 +25,7 @@ from genre_ray.training.workload import Phase, Workload, texture_seconds
 
 _SAY = 0.6  # of each part's share of a squared distance
 _TRANSPOSE = 2
+_MOST_COLUMNS = 16_384  # their scatters take 4 GB
 
 
 class Linear(Objective):
@@ -31,6 +33,7 @@ class Linear(Objective):
     pools: ClassVar = True
     sizes_itself: ClassVar = True
     steps: ClassVar = 1
+    usual_axes: ClassVar = {"layers": ((64,), (128,), (256,))}
 
     layers: Layers = (256,)
     context: NoContext = 1
@@ -54,6 +57,11 @@ class Linear(Objective):
         watch: Watcher | None = None,
     ) -> Encoder:
         encoder = self.build(tracks.layout).to(workers.device)
+        if (width := max(view.width(tracks.layout) for _, view in encoder.parts)) > _MOST_COLUMNS:
+            raise GenreRayError(
+                f"--objective linear takes up to {_MOST_COLUMNS:,} columns, and these features"
+                f" give {width:,}: use narrower ones, as with fewer --hf-layers"
+            )
         for done, (columns, view) in enumerate(encoder.parts, start=1):
             encoder.fit_part(columns, Examples(tracks, view, workers))
             if workers.is_leader:

@@ -17,7 +17,7 @@ from genre_ray.features.recordings import Recordings
 from genre_ray.features.settings import Extraction
 from genre_ray.settings import option_name
 from genre_ray.stages.extract import features_of
-from genre_ray.stages.recipes import SHAPE, check_recipe, recipe_for
+from genre_ray.stages.recipes import SHAPE, check_recipe, method_for, recipe_for
 from genre_ray.stages.recordings import recordings_of
 from genre_ray.stages.workspace import Workspace
 from genre_ray.training.tracks import TrackFrames
@@ -111,7 +111,7 @@ def gather(
             f"{training.method} needs {training.chosen.needs} features, not {extraction.features}"
         )
     if is_pretrained and pretraining.given().keys() - {"seed", "precision"}:
-        training = training.preferring(pretraining.chosen.default_method)
+        training = method_for(training, pretraining)
     elif not stored:
         training = training.preferring(extraction.chosen.default_method)
     if recipe := recipe_for(training, pretraining, extraction) if is_pretrained else None:

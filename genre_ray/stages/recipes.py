@@ -24,6 +24,16 @@ def recipe_for(training: Training, pretraining: Pretraining, extraction: Extract
     return Pretraining(**{name: getattr(training, name) for name in SHAPE} | given)
 
 
+def method_for(training: Training, pretraining: Pretraining) -> Training:
+    """That which the objective needs, unless another is asked for. --layers is then its alone."""
+    if not (method := pretraining.chosen.default_method):
+        return training
+    own = pretraining.given().keys() & {*SHAPE}
+    return Training(**{k: v for k, v in training.given().items() if k not in own}).preferring(
+        method
+    )
+
+
 def check_recipe(recipe: Pretraining, extraction: Extraction, space: Workspace) -> None:
     if (needs := recipe.chosen.needs) not in (None, extraction.chosen.provides):
         raise GenreRayError(

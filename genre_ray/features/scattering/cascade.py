@@ -190,6 +190,6 @@ def _concatenated(groups: list[torch.Tensor]) -> torch.Tensor:
 
 def _envelope(bands: torch.Tensor) -> torch.Tensor:
     signal = torch.fft.ifft(bands, norm="forward")
-    if signal.is_cpu and not signal.requires_grad:  # torch's `abs` takes eight times as long there
+    if signal.device.type == "cpu" and not signal.requires_grad:  # where torch's `abs` is slow
         return torch.from_numpy(np.abs(signal.numpy()))
     return signal.abs()
