@@ -235,5 +235,6 @@ def test_reproduce_sets_measured_beside_published_figures(music, other_music, tm
         0.8738,
     ]
     assert all(np.sum(row["confusion"]) == row["tracks"] for row in results["rows"])
-    assert any("are not GTZAN" in note for note in results["notes"])
+    assert any("are not the whole of GTZAN" in note for note in results["notes"])
+    assert "Pre-training departs from the defaults: --iterations 2." in results["notes"]
     assert (tmp_path / "report.html").read_text().count("<img") == 2

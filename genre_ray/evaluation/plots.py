@@ -35,11 +35,11 @@ def learning_curves(histories: Sequence[History]) -> bytes:
     return png(figure)
 
 
-def validation_costs(histories: Mapping[str, History], title: str) -> bytes:
+def validation_costs(histories: Mapping[str, History], top: float) -> bytes:
     figure, axes = _canvas("epoch", "validation cost")
     for name, history in histories.items():
         _curve(axes, history, "validation_loss", label=name)
-    axes.set_title(title)
+    axes.set_ylim(0, 1.05 * top)
     axes.legend()
     return png(figure)
 

@@ -18,6 +18,7 @@ from genre_ray.execution import cluster
 from genre_ray.execution.settings import Resources
 from genre_ray.features.feature_set import FeatureSet
 from genre_ray.features.settings import Extraction
+from genre_ray.settings import option_name, shown
 from genre_ray.stages.arguments import Folder, Overwrite, Unlabelled
 from genre_ray.stages.experiment import Experiment
 from genre_ray.stages.inputs import gather
@@ -116,7 +117,13 @@ class _Study:
                 f"Pre-training used {count:,} tracks, not the paper's 9,966 from Jamendo."
             )
         if changed := pretraining.chosen.model_dump(exclude_defaults=True, exclude={"seed"}):
-            self.notes.append(f"Pre-training departs from the defaults: {changed}.")
+            options = (f"{option_name(name)} {shown(value)}" for name, value in changed.items())
+            self.notes.append(f"Pre-training departs from the defaults: {' '.join(options)}.")
+        self.notes.append(
+            "The row with * has a momentum of {momentum} and batches of {batch}.".format(
+                **_ASTERISK
+            )
+        )
 
         def network(depth: int, **options: Any) -> Experiment:
             shape = {"layers": _DEEPEST[:depth], "context": recipe.context}
@@ -127,13 +134,15 @@ class _Study:
             experiment = network(depth, patience=1, **(_ASTERISK if has_asterisk else {}))
             name = _topology(depth) + "*" * has_asterisk
             self._add("Kleć and Koržinek, Table 1", name, 1 - error, experiment)
+        curves: dict[str, dict[str, plots.History]] = {title: {} for title in _KLEC_FIGURES}
         for title, is_pretrained in _KLEC_FIGURES.items():
-            histories = {}
             for depth in range(1, len(_DEEPEST) + 1):
                 one = replace(network(depth, patience=_CURVE_EPOCHS), folds=base.folds[:1])
                 held_out = one.cross_validate([one.start if is_pretrained else None])
-                histories[_topology(depth)] = held_out.histories[0]
-            self.figures[title] = plots.validation_costs(histories, title)
+                curves[title][_topology(depth)] = held_out.histories[0]
+        costs = (e["validation_loss"] for own in curves.values() for h in own.values() for e in h)
+        top = max(costs)  # one scale, since the figures are there to be compared
+        self.figures |= {title: plots.validation_costs(own, top) for title, own in curves.items()}
 
     def kar(self, table: str, source: storage.Uri, label: str, rows: list[Published]) -> None:
         for method, epochs, published in rows:
@@ -154,7 +163,7 @@ class _Study:
         if inputs.training.label == "genre" and not _is_gtzan(inputs.features):
             self.notes.append(
                 f"These {len(data.targets):,} tracks in {len(data.task.classes)} genres are not"
-                " GTZAN, so the measured figures cannot be compared with the published ones."
+                " the whole of GTZAN, so the figures cannot be compared with the published ones."
             )
         summary = experiment.summarise(experiment.cross_validate(), experiment.start)
         self.notes += summary.pop("notes")
