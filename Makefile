@@ -26,9 +26,10 @@ lint: $(STAMP)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# `make bench SONGS=folder LABELLED=source` times your own music; without them, generated music.
+# `make bench SONGS=folder LABELLED=source UNLABELLED=source` times your own music, not generated music.
 bench: $(STAMP)
-	$(BIN)/python -m benchmarks.speed $${SONGS:+--songs "$$SONGS"} $${LABELLED:+--labelled "$$LABELLED"} $(ROWS)
+	$(BIN)/python -m benchmarks.speed $${SONGS:+--songs "$$SONGS"} \
+		$${LABELLED:+--labelled "$$LABELLED"} $${UNLABELLED:+--unlabelled "$$UNLABELLED"} $(ROWS)
 
 head: $(STAMP)
 	$(BIN)/genre-ray head

@@ -43,7 +43,7 @@ def _theirs(excerpt):
     return _kymatio(len(waveform))(torch.from_numpy(waveform)).numpy()
 
 
-def _pool_rate(function, excerpts):
+def pool_rate(function, excerpts):
     """Tracks a second once the pool is warm."""
     with ProcessPoolExecutor(None, get_context("spawn"), torch.set_num_threads, [1]) as pool:
         list(pool.map(function, excerpts[: 2 * os.cpu_count()]))
@@ -56,8 +56,8 @@ def extract(inputs):
     rate, again = count / command(*words), command(*words)
     print(f"extract, {count:,} MP3s: {rate:.1f} tracks/s; a rerun takes {again:.1f} s")
     _read(inputs.work / "features", inputs.excerpts(count)[0])
-    bare = _pool_rate(_ours, inputs.excerpts(300 * os.cpu_count()))
-    usual = _pool_rate(_theirs, inputs.excerpts(5 * os.cpu_count()))
+    bare = pool_rate(_ours, inputs.excerpts(300 * os.cpu_count()))
+    usual = pool_rate(_theirs, inputs.excerpts(5 * os.cpu_count()))
     print(f"  librosa and kymatio in a pool: {usual:.2f} tracks/s: {rate / usual:.0f}×")
     print(f"  our own functions in a bare pool: {bare:.1f} tracks/s: {rate / bare:.0%}")
     with S3Server(inputs.work / "s3", volume_megabytes=1024) as server:

@@ -3,9 +3,9 @@
 python benchmarks/musicnn.py MODEL.pb TRACKS.csv OUT.npz
 
 It needs only essentia-tensorflow, best in an environment of its own. MODEL.pb is
-musicnn/genre_dortmund_musicnn_msd.pb of github.com/MTG/essentia-models (CC BY-NC-SA), of which
-only the layers trained on the Million Song Dataset are run. OUT.npz holds `ids` (the catalogue's
-paths), `embeddings` and `cpu_seconds` (a clip, decoding included).
+musicnn/genre_dortmund_musicnn_msd.pb of github.com/MTG/essentia-models (CC BY-NC-SA), less its
+output layer. OUT.npz holds `ids` (the catalogue's paths), `embeddings` and `cpu_seconds` (a clip,
+decoding included).
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import essentia
 import numpy as np
-from essentia.standard import MonoLoader, TensorflowPredictMusiCNN
+from essentia.standard import EasyLoader, MonoLoader, TensorflowPredictMusiCNN
 
 SAMPLE_RATE = 16_000
 PATCH_FRAMES = 187  # 3 s; patches do not overlap
@@ -32,11 +32,16 @@ def main():
         graphFilename=options.model, output="model/dense/BiasAdd", patchHopSize=PATCH_FRAMES
     )
     with options.catalogue.open(encoding="utf-8", newline="") as table:
-        ids = [row["path"] for row in csv.DictReader(table)]
+        rows = list(csv.DictReader(table))
+    ids = [row["path"] for row in rows]
 
     start, embeddings = time.process_time(), []
-    for path in ids:
-        load = MonoLoader(filename=str(options.catalogue.parent / path), sampleRate=SAMPLE_RATE)
+    for row in rows:
+        file = {"filename": str(options.catalogue.parent / row["path"]), "sampleRate": SAMPLE_RATE}
+        if offset := row.get("offset"):
+            load = EasyLoader(**file, startTime=float(offset), endTime=float(offset) + 30)
+        else:
+            load = MonoLoader(**file)
         embeddings.append(network(load()).mean(0))
     seconds = (time.process_time() - start) / len(ids)
     np.savez(options.out, ids=ids, embeddings=embeddings, cpu_seconds=seconds)

@@ -54,3 +54,20 @@ def plain_network(values, labels, recipe):
             torch.nn.functional.cross_entropy(network(batch), truth).backward()
             optimizer.step()
     return network.eval()
+
+
+def transformers_example(name, dtype):
+    """Each clip in one pass through the whole encoder, as the model's page has it."""
+    import transformers
+
+    prepare = transformers.AutoFeatureExtractor.from_pretrained(name)
+    model = transformers.AutoModel.from_pretrained(name, dtype=dtype).eval()
+    encoder = model.encoder if model.config.is_encoder_decoder else model
+
+    @torch.inference_mode()
+    def run(waveform):
+        inputs = prepare(waveform, sampling_rate=prepare.sampling_rate, return_tensors="pt")
+        states = encoder(**inputs.to(dtype), output_hidden_states=True).hidden_states
+        return [torch.std_mean(state, 1) for state in states]
+
+    return run

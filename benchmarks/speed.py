@@ -1,13 +1,13 @@
 """Each stage beside its peer, in one run on the same cores, with a check that they agree.
 
-python -m benchmarks.speed [ROW ...] [--songs FOLDER] [--labelled SOURCE] [--tracks N]
+python -m benchmarks.speed [ROW ...] [--songs FOLDER] [--labelled SOURCE] [--tracks N] ...
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, growth, kernels, service
+from benchmarks import commands, growth, kernels, pipelines, service
 from benchmarks.inputs import Inputs
 
 ROWS = {
@@ -20,12 +20,18 @@ ROWS = {
     "extract": commands.extract,
     "evaluate": commands.evaluate,
     "predict": commands.predict,
+    "songs": pipelines.songs,
+    "unlabelled": pipelines.unlabelled,
+    "convolution": pipelines.convolution,
+    "distilled": pipelines.distilled,
+    "pretrained": pipelines.pretrained_features,
     "serve": service.serve,
     "rescoring": service.rescoring,
     "similar": service.similar,
     "waits": commands.waits,
     "catalog": growth.catalog,
     "report": growth.reporting,
+    "library": growth.library,
     "methods": growth.methods,
 }
 
@@ -33,14 +39,20 @@ ROWS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=", ".join(ROWS))
-    parser.add_argument("--songs", type=Path, help="full-length MP3s (default: generated ones)")
+    parser.add_argument(
+        "--songs", type=Path, help="long MP3s in genre folders (default: generated)"
+    )
     parser.add_argument("--labelled", help="a few hundred labelled tracks (default: generated)")
+    parser.add_argument("--unlabelled", help="a few hundred others (default: generated)")
+    parser.add_argument(
+        "--musicnn", nargs=2, metavar=("PYTHON", "MODEL"), help="see benchmarks/musicnn.py"
+    )
     parser.add_argument(
         "--tracks", type=int, default=10_000, help="for extract; predict gets a fifth"
     )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        inputs = Inputs(Path(work), options.songs, options.labelled, options.tracks)
+        inputs = Inputs(Path(work), options)
         for name in options.rows or ROWS:
             ROWS[name](inputs)
 
