@@ -34,7 +34,7 @@ _example = cache(transformers_example)
 def songs(inputs):
     """The peer embeds a sample, less its start-up, and cross-validates as many vectors as ours."""
     count = inputs.tracks // 10
-    ours = command("run", inputs.table(count), "--out", out := inputs.work / "songs")
+    ours = command("run", inputs.table(count), "--out", out := inputs.work / "run")
     print(f"run, {count:,} songs: {ours:.0f} s ({_stages(out)})")
     if not inputs.musicnn:
         print("  give --musicnn for its peer")
