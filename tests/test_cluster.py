@@ -166,4 +166,4 @@ def test_the_gpu_check_needs_no_ray_ffmpeg_or_s3():
     printed = subprocess.check_output(
         [sys.executable, "-c", code, "--device", "cpu", "--small"], cwd=ROOT, text=True
     )
-    assert printed.count("agrees") == 14
+    assert printed.count("agrees") == 15
