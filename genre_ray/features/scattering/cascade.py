@@ -26,9 +26,6 @@ _MIN_RATE = 16
 _LOW_PASS_RATE = 4
 _RATES = sorted(factor << shift for factor in (2, 3) for shift in range(20))
 
-# Keeps the square root differentiable at zero; far below anything the features resolve.
-_TINY = torch.tensor(1e-30)
-
 
 class _Bands(NamedTuple):
     """First-order wavelets that share a rate."""
@@ -116,13 +113,11 @@ class Cascade:
                 joined.append(waiting.pop(0))
             carried = _concatenated([_first_bins(group, reach) for group in joined])
             shared = _bins(carried, last.start, first.start + len(first.filter) - last.start)
-            bands = [
-                shared[:, :parents].narrow(-1, start - last.start, len(response)) * response
-                for parents, start, response in members
-            ]
-            # With the short side on the left, this product is three times as fast.
-            weighted = averaging @ _envelope(_concatenated(bands)).view(-1, averaging.shape[1]).T
-            by_hop.append(weighted.view(len(averaging), len(carried), -1, self._hops))
+            for parents, start, response in members:  # one at a time, to stay in the cache
+                bands = shared[:, :parents].narrow(-1, start - last.start, len(response)) * response
+                # With the short side on the left, this product is three times as fast.
+                weighted = averaging @ _envelope(bands).view(-1, averaging.shape[1]).T
+                by_hop.append(weighted.view(len(averaging), len(carried), -1, self._hops))
         # Frame t sums hop t + k weighted by piece k of the low-pass: a diagonal.
         windows = torch.cat(by_hop, 2).unfold(-1, 2 * MARGIN_HOPS, 1)
         return windows.diagonal(dim1=0, dim2=-1).movedim(-1, 0).sum(0)[:, self._layout]
@@ -194,7 +189,7 @@ def _concatenated(groups: list[torch.Tensor]) -> torch.Tensor:
 
 
 def _envelope(bands: torch.Tensor) -> torch.Tensor:
-    # Three times as fast as `abs`, which guards against an overflow that audio cannot reach.
-    squares = torch.view_as_real(torch.fft.ifft(bands, norm="forward")).square_()
-    power = squares[..., 0] + squares[..., 1]
-    return (power + _TINY if power.requires_grad else power).sqrt_()
+    signal = torch.fft.ifft(bands, norm="forward")
+    if signal.device.type == "cpu" and not signal.requires_grad:  # where torch's `abs` is slow
+        return torch.from_numpy(np.abs(signal.numpy()))
+    return signal.abs()
