@@ -101,7 +101,7 @@ def test_rivals_keep_their_own_shape(features, other_features, finished_run, tmp
     first, second = (found["comparison"][0]["settings"] for found in (trained, given))
     assert first["training"]["layers"] == first["pretraining"]["layers"] == [512]
     assert (second["training"]["layers"], second["pretraining"]) == ([512], None)
-    assert "texture-net is not pre-trained" in given["notes"][-1]
+    assert "texture-net is not pre-trained, since --layers is (512,), but" in given["notes"][-1]
 
 
 def test_a_model_records_the_layers_that_it_has(features, tmp_path):

@@ -60,6 +60,7 @@ TopTags = Annotated[int | None, Field(ge=2, description="learn only so many of t
 MinTagTracks = Annotated[int | None, Field(ge=1, description="learn only tags with so many tracks")]
 
 MAX_TAGS = 2000
+SHAPE = ("layers", "context")  # the settings that a network shares with its encoder
 
 _TAG_CHOICE = ("tag_family", "top_tags", "min_tag_tracks")
 
@@ -186,24 +187,24 @@ class Training(Choice[Method]):
         """Those of the encoder that the method uses."""
         return getattr(self, "layers", encoder.layers)
 
-    def on(self, encoder: Pretraining) -> Training:
-        """With the shape that an encoder gives the network, which may use only its lower layers."""
-        self.check_takes_encoder()
+    def misfit(self, encoder: Pretraining) -> str | None:
+        """Why the method, with its settings as they are, cannot start from such an encoder."""
         if self.chosen.pools != encoder.chosen.pools:
-            raise GenreRayError(
+            return (
                 f"{self.method} cannot use an encoder of --objective {encoder.objective}:"
                 f" give --method {encoder.chosen.default_method or Training().method}"
             )
-        if self.chosen.pools:
-            return self
-        shape = {"layers": encoder.layers, "context": encoder.context}
+        if self.layers_of(encoder) not in [stage.layers for stage in encoder.chosen.stages()]:
+            return f"--layers is {self.layers}, but the encoder's are {encoder.layers}"
+        if getattr(self, "context", encoder.context) != encoder.context:
+            return f"--context is {self.context}, but the encoder's is {encoder.context}"
+        return None
+
+    def on(self, encoder: Pretraining) -> Training:
+        """With the shape that an encoder gives the network, which may use only its lower layers."""
+        self.check_takes_encoder()
+        shape = {name: getattr(encoder, name) for name in SHAPE if hasattr(self, name)}
         shaped = Training(**shape | self.given())
-        if shaped.layers not in [stage.layers for stage in encoder.chosen.stages()]:
-            raise GenreRayError(
-                f"--layers is {self.layers}, but the encoder's are {encoder.layers}"
-            )
-        if shaped.context != encoder.context:
-            raise GenreRayError(
-                f"--context is {self.context}, but the encoder's is {encoder.context}"
-            )
+        if cause := shaped.misfit(encoder):
+            raise GenreRayError(cause)
         return shaped

@@ -17,7 +17,7 @@ from genre_ray.encoders.segments import HOP, VARIANTS, Passages
 from genre_ray.encoders.summaries import Summaries
 from genre_ray.errors import GenreRayError
 from genre_ray.features.layout import Layout
-from genre_ray.training.examples import Examples, View
+from genre_ray.training.examples import Examples, View, row_count
 from genre_ray.training.layers import Dropout, Scaler, glorot, keep_all
 from genre_ray.training.tracks import TrackFrames
 from genre_ray.training.workers import Workers
@@ -46,8 +46,10 @@ class Linear(Objective):
         return LinearEncoder(layout, self.layers[0], self.seed)
 
     def workload(self, tracks: TrackFrames) -> Workload:
-        rows, width = int(tracks.lengths.sum()), Summaries(tracks.layout).width(tracks.layout)
-        return Workload([Phase(rows, width, 1, rows, width**2, width**2, texture_seconds(tracks))])
+        parts = self.build(tracks.layout).parts
+        shapes = ((row_count(tracks, view), view.width(tracks.layout)) for _, view in parts)
+        seconds = texture_seconds(tracks) / len(parts)
+        return Workload(Phase(n, width, 1, n, width**2, width**2, seconds) for n, width in shapes)
 
     def train(
         self,

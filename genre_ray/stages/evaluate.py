@@ -82,8 +82,7 @@ def evaluate(
         summary = rival.summarise(theirs, rival.start)
         results["comparison"].append(summary | task.compare(held_out, theirs))
         if inputs.encoder and own.training.chosen.takes_encoder and not own.encoder:
-            results["notes"].append(
-                f"{own.training.method} is not pre-trained: the encoder does not suit it."
-            )
+            cause = own.training.misfit(inputs.encoder.settings) or "it needs other features"
+            results["notes"].append(f"{own.training.method} is not pre-trained, since {cause}.")
     report.write_results(space.root, results, experiment.data, held_out, inputs.features.failures)
     return results

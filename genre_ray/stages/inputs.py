@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from genre_ray import progress, storage
-from genre_ray.classifiers.methods import Training
+from genre_ray.classifiers.methods import SHAPE, Training
 from genre_ray.encoders.objectives import Objective, Pretraining
 from genre_ray.encoders.saved import SavedEncoder
 from genre_ray.errors import GenreRayError
@@ -17,7 +17,7 @@ from genre_ray.features.recordings import Recordings
 from genre_ray.features.settings import Extraction
 from genre_ray.settings import option_name
 from genre_ray.stages.extract import features_of
-from genre_ray.stages.recipes import SHAPE, check_recipe, method_for, recipe_for
+from genre_ray.stages.recipes import check_recipe, method_for, recipe_for
 from genre_ray.stages.recordings import recordings_of
 from genre_ray.stages.workspace import Workspace
 from genre_ray.training.tracks import TrackFrames
@@ -71,10 +71,8 @@ class Inputs:
             else:
                 recipe = recipe_for(rival, Pretraining(seed=self.recipe.seed), settings)
             return replace(plain, unlabelled=self.unlabelled).pretrained_by(recipe)
-        if own.takes_encoder and self.encoder and own.pools == ours.pools:
-            shapes = [(s.layers, s.context) for s in self.encoder.settings.chosen.stages()]
-            if own.pools or (rival.layers, rival.context) in shapes:
-                return replace(plain, encoder=self.encoder)
+        if own.takes_encoder and self.encoder and not rival.misfit(self.encoder.settings):
+            return replace(plain, encoder=self.encoder)
         return plain
 
 

@@ -1,13 +1,11 @@
 """How a method is pre-trained: the objective that suits it, and a size that suits the tracks."""
 
-from genre_ray.classifiers.methods import Training
+from genre_ray.classifiers.methods import SHAPE, Training
 from genre_ray.encoders.objectives import OBJECTIVES, Pretraining
 from genre_ray.errors import GenreRayError
 from genre_ray.features.settings import Extraction
 from genre_ray.stages.teaching import check_teacher
 from genre_ray.stages.workspace import Workspace
-
-SHAPE = ("layers", "context")
 
 
 def recipe_for(training: Training, pretraining: Pretraining, extraction: Extraction) -> Pretraining:
