@@ -150,7 +150,7 @@ def probe(_):
     codes = (causes @ mixing - 2).sigmoid()  # correlated, as an encoder's are
     train, test = slice(30_000), slice(30_000, None)
     fast, ours = timed(lambda: fit_probe(codes[train], labels[train].numpy(), TASK))
-    theirs = make_pipeline(StandardScaler(), LogisticRegression(C=C))
+    theirs = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / C))
     slow, _ = timed(lambda: theirs.fit(codes[train].numpy(), labels[train].numpy()))
     accuracy = _accuracy(ours.logits(codes[test]), labels[test])
     expected = theirs.score(codes[test].numpy(), labels[test].numpy())

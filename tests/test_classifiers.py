@@ -166,7 +166,9 @@ def test_the_forest_is_scikit_learns():
 def test_the_probe_is_scikit_learns_logistic_regression():
     data = clustered(spread=0.5)
     values, labels = np.concatenate(data.tracks.sources), data.targets.repeat(data.tracks.lengths)
-    theirs = make_pipeline(StandardScaler(), LogisticRegression(C=C, tol=1e-8)).fit(values, labels)
+    theirs = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / C, tol=1e-8)).fit(
+        values, labels
+    )
     ours = fit_probe(torch.from_numpy(values), labels, task_of(data))
     np.testing.assert_allclose(
         ours.logits(torch.from_numpy(values)).softmax(1), theirs.predict_proba(values), atol=0.02

@@ -7,13 +7,13 @@ from sklearn.kernel_ridge import KernelRidge as Reference
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler
 
-from genre_ray import Layout
+from genre_ray import Extraction, Layout
 from genre_ray.classifiers.kernel_ridge import KernelRidge
 from genre_ray.training import remembering
 from genre_ray.training.checkpoints import Checkpointer
 from genre_ray.training.examples import Examples, Neighbours
 from genre_ray.training.workers import Workers
-from tests.frames import clustered, fitted, on_workers, task_of, training_set
+from tests.frames import clustered, fitted, on_workers, probabilities, task_of, training_set
 
 WIDTH = 6
 
@@ -32,15 +32,17 @@ def machine(points, labels, landmarks, workers=Workers()):
     )
 
 
-def test_with_every_track_a_landmark_it_is_scikit_learns_kernel_ridge():
-    (points, labels), (others, _) = checkerboard(90), checkerboard(20, 1)
+@pytest.mark.parametrize(("count", "repeats"), [(90, 1), (300, 1), (30, 10)])
+def test_with_every_track_a_landmark_it_is_scikit_learns_kernel_ridge(count, repeats):
+    points, labels = (each.repeat(repeats, 0) for each in checkerboard(count))
+    others, _ = checkerboard(20, 1)
     scale = StandardScaler().fit(points).transform
 
     def kernel(rows):  # a large constant is a bias that costs nothing
         return rbf_kernel(scale(rows).astype(float), scale(points), gamma=0.5 / WIDTH) + 1e6
 
     theirs = Reference(0.3, kernel="precomputed").fit(kernel(points), 2 * np.eye(2)[labels] - 1)
-    ours, _ = machine(points, labels, 90)
+    ours, _ = machine(points, labels, len(points))
     np.testing.assert_allclose(
         ours(torch.tensor(others)), theirs.predict(kernel(others)), atol=2e-3
     )
@@ -75,6 +77,35 @@ def test_the_better_half_gains_say_unless_the_share_is_fixed():
     assert fitted(data, "texture-net", layers=(8,), landmarks=1, rate=3e-3).share < 0.7
     assert fitted(data, "texture-net", layers=(8,), epochs=1, rate=1e-9).share > 0.86
     assert fitted(data, "texture-net", layers=(8,), epochs=1, svm_share=0.25).share == 0.25
+
+
+def scattered(targets):
+    layout, random = Extraction().chosen.layout, np.random.default_rng(0)
+    frames = random.standard_normal((len(targets), 12, layout.width), np.float32) - 3
+    return training_set(list(frames), targets, layout)
+
+
+def test_on_few_tracks_a_fold_trains_no_network_and_scores_as_the_model_does():
+    data, logs = scattered(np.arange(21) % 3), [Checkpointer(), Checkpointer()]
+    model, fold = (
+        fitted(replace(data, is_kept=is_kept), "texture-net", checkpointer=log)
+        for is_kept, log in zip((True, False), logs, strict=True)
+    )
+    assert [bool(log.history) for log in logs] == [True, False]
+    np.testing.assert_array_equal(probabilities(fold, data), probabilities(model, data))
+
+
+@pytest.mark.parametrize(
+    "options", [{"epochs": 2}, {"layers": (8,)}, {"svm_share": 0.5}, {"landmarks": 20}, "tags"]
+)
+def test_the_network_has_a_say_when_asked_for_or_with_many_tracks_or_tags(options):
+    labels, log = np.arange(21) % 3, Checkpointer()
+    data = scattered(np.eye(3, dtype=bool)[labels] if options == "tags" else labels)
+    options = {} if options == "tags" else options
+    assert (
+        fitted(replace(data, is_kept=False), "texture-net", checkpointer=log, **options).share < 1
+    )
+    assert log.history
 
 
 def test_rows_are_remembered_by_content_and_view():

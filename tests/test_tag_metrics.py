@@ -164,5 +164,7 @@ def test_the_probe_is_one_logistic_regression_a_tag():
     inputs = torch.tensor(values, dtype=torch.float32)
     ours = fit_probe(inputs, truth, task_of(truth), c=0.1).logits(inputs).sigmoid().numpy()
     for own, wanted in zip(ours.T, truth.T, strict=True):
-        theirs = LogisticRegression(C=0.1).fit(scale(values), wanted).predict_proba(scale(values))
+        theirs = (
+            LogisticRegression(alpha=10).fit(scale(values), wanted).predict_proba(scale(values))
+        )
         assert np.abs(own - theirs[:, 1]).mean() < 0.005

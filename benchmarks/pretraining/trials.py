@@ -54,7 +54,7 @@ def fitted(collection, rest, is_validation, workers, encoder=None, **settings):
     tracks, targets, groups = collection.tracks, collection.targets, collection.groups
     classifier = Training(**settings).build(collection.task, tracks.layout, encoder)
     parts = tracks.take(rest), targets[rest], is_validation, groups[rest]
-    classifier.fit(TrainingSet(*parts, Checkpointer(workers)))
+    classifier.fit(TrainingSet(*parts, Checkpointer(workers), is_kept=False))
     return classifier
 
 

@@ -22,6 +22,7 @@ class TrainingSet:
     is_validation: np.ndarray  # for stopping and calibration; others may train on them
     groups: np.ndarray  # any further split keeps equal numbers together
     checkpointer: Checkpointer = field(default_factory=Checkpointer)
+    is_kept: bool = True  # or the classifier only scores a fold, and is never asked to embed
 
     @property
     def workers(self) -> Workers:

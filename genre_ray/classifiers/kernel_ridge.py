@@ -27,6 +27,7 @@ _OUTLIER = 3.0  # standard deviations
 _PARTS = 5
 _CALIBRATION_ROWS = 10_000
 _ROWS_AT_ONCE = 2048
+_STRIP = 256
 
 
 class KernelRidge(nn.Module):
@@ -77,13 +78,13 @@ class KernelRidge(nn.Module):
             rows[:, 1:] /= (rows.shape[1] - 1) ** 0.5  # all variants weigh as much as the excerpt
             for number in range(_PARTS):
                 own = rows[torch.from_numpy(part[tracks] == number).to(device)].flatten(0, 1)
-                sums[number].addmm_(own[:, :size].T, own)
+                _add_upper_products(sums[number], own)
         total = workers.sum(sums).sum(0)
         penalty = _LAMBDA * self._similarities(self.machine["landmarks"])[:, :-1]
         total[:-1, : size - 1] += penalty
         total.diagonal().add_(1e-6 * _LAMBDA + 1e-12 * total.diagonal().max())  # for rounding
-        self.machine.keep(weights=_solved(total))
-        inner = torch.stack([_solved(total - own) for own in sums])
+        self.machine.keep(weights=_solved_without(total, total.new_zeros(1, 1, 1))[0])
+        inner = _solved_without(total, sums)
 
         scored = np.sort(random.permutation(len(members))[:_CALIBRATION_ROWS])
         scores = torch.zeros(len(scored), members.shape[1], device=device)
@@ -144,9 +145,26 @@ def _batches(examples: Examples, width: int) -> Iterator[tuple[torch.Tensor, np.
             return
 
 
-def _solved(system: torch.Tensor) -> torch.Tensor:
-    """W from [A | B], for A W = B."""
-    factor, failed = torch.linalg.cholesky_ex(system[:, : len(system)])
-    if failed:  # equal landmarks, and float32's rounding in K
-        return torch.linalg.solve(system[:, : len(system)], system[:, len(system) :]).float()
-    return torch.cholesky_solve(system[:, len(system) :], factor).float()
+def _add_upper_products(sums: torch.Tensor, rows: torch.Tensor) -> None:
+    """Add rowsᵀ rows to `sums`, but little under the diagonal, where it would only be mirrored."""
+    for start in range(0, len(sums), _STRIP):
+        strip = sums[start : start + _STRIP, start:]
+        strip.addmm_(rows[:, start : start + len(strip)].T, rows[:, start:])
+
+
+def _solved_without(total: torch.Tensor, parts: torch.Tensor) -> torch.Tensor:
+    """For each part, W of A W = B, from `total` − part = [A | B] with the upper triangle of A."""
+    size, found = len(total), []
+    # In LAPACK's layout, and reused: copies of this size cost more than the factoring.
+    lower, failed = total.new_empty(size, size).T, total.new_empty((), dtype=torch.int32)
+    for part in parts.expand(-1, *total.shape):
+        torch.sub(total[:, :size], part[:, :size], out=lower.T)
+        torch.linalg.cholesky_ex(lower, out=(lower, failed))
+        wanted = total[:, size:] - part[:, size:]
+        if failed:  # equal landmarks, and float32's rounding in K
+            upper = (total - part)[:, :size].triu()
+            found.append(torch.linalg.solve(upper + upper.triu(1).T, wanted))
+        else:
+            halfway = torch.linalg.solve_triangular(lower, wanted, upper=False)
+            found.append(torch.linalg.solve_triangular(lower.T, halfway, upper=True))
+    return torch.stack(found).float()

@@ -17,6 +17,7 @@ from genre_ray.classifiers.methods import (
     Decay,
     DropoutShare,
     Epochs,
+    Method,
     NetworkMethod,
     Patience,
     Rate,
@@ -43,7 +44,7 @@ _TUNES_ALL_FROM = 18_000  # examples: about 2,000 clips. Tuning convolutions mak
 
 
 class TextureNet(NetworkMethod):
-    revision: ClassVar = 2
+    revision: ClassVar = 3
     reads_bands: ClassVar = True
     takes_encoder: ClassVar = True
     preferred_objective: ClassVar = "contrastive"
@@ -70,6 +71,11 @@ class TextureNet(NetworkMethod):
 
     def build(self, task: Task, layout: Layout, encoder: Encoder | None = None) -> Classifier:
         return _TextureNet(task, layout, self, encoder)
+
+    @property
+    def has_usual_network(self) -> bool:
+        own = NetworkMethod.model_fields.keys() - Method.model_fields.keys() | {"svm_share"}
+        return self.model_dump(include=own) == TextureNet().model_dump(include=own)
 
     def sized_for(self, tracks: TrackFrames) -> dict[str, Any]:
         """A larger batch, and a rate that rises with its root. It goes by the data alone."""
@@ -99,6 +105,8 @@ class _TextureNet(Network):
         seen = layout if settings.steady else layout._replace(paths=None)
         self._variants = VARIANTS if settings.steady else ()
         self._textures, self._has_few = Textures(seen), False
+        is_usual = task.is_exclusive and seen.paths and settings.has_usual_network
+        self._needs_network = encoder is not None or not is_usual
         if isinstance(self.encoder, ConvolutionalEncoder):
             self.frozen = deepcopy(self.encoder)  # for the kernel, while the network's is tuned
             self._textures = CodedTextures.of(self.frozen)
@@ -147,7 +155,11 @@ class _TextureNet(Network):
         settings = self.settings
         weights = self.task.class_weights(data.targets, settings.balance)
         self._has_few = row_count(data.tracks, self.view) < _TUNES_ALL_FROM
-        self.supervise(data, weights)
+        # With one label, a network from a random start adds nothing to so few (docs/results.md).
+        if not self._needs_network and len(data.tracks) <= settings.landmarks:
+            self.share.fill_(1)
+        if self.share < 1 or data.is_kept:  # it gives the embedding too
+            self.supervise(data, weights)
         if self.ridge:
             view = Remembered(self._textures.for_training(self._variants))
             scored, logits = self.ridge.fit(
@@ -164,7 +176,7 @@ class _TextureNet(Network):
             vectors = torch.cat(data.tracks.mapped(self._texture_of))
             options = {"emphasis": self._emphasis, "weights": weights}
             self.svm.fit(vectors, data.targets, data.groups, self.task, **options)
-        if settings.patience and data.is_validation.any():
+        if self.share < 1 and settings.patience and data.is_validation.any():
             held = data.take(data.is_validation)
             scores = torch.cat(held.tracks.mapped(self._network_scores))
             self.calibration = self.task.calibrate(
@@ -176,12 +188,14 @@ class _TextureNet(Network):
                 self.share.copy_(self._likely_share(*both, held.targets[is_held]))
 
     def scores(self, track: np.ndarray) -> Scores:
-        logits, share = self.calibration(self._network_scores(track)), self.share
+        logits = torch.zeros(1, len(self.task.classes))
+        if self.share < 1:
+            logits = self.calibration(self._network_scores(track))
         if self.ridge:
             scores = self.ridge(torch.from_numpy(self._textures(track))).mean(0, keepdim=True)
-            logits = logits.lerp(self.ridge.calibration(scores), share)
+            logits = logits.lerp(self.ridge.calibration(scores), self.share)
         if self.svm:
-            logits = logits.lerp(self.svm(self._texture_of(track)), share)
+            logits = logits.lerp(self.svm(self._texture_of(track)), self.share)
         return Scores(self.task.probabilities(logits)[0].numpy())
 
     def embed(self, track: np.ndarray) -> np.ndarray:

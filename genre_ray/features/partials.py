@@ -1,11 +1,15 @@
 """Statistics of a spectrum's fine structure: how its partials are spaced, and if they recur."""
 
+from functools import cache
+
 import numpy as np
 
 _QUANTILES = np.array([0.1, 0.5, 0.9, 0.99])
 _LAGS = (1, 2, 3, 4, 6, 8)  # in frames
 _MOST_FRAMES = 128  # that are compared with each other
 _LEAST = np.float32(1e-6)
+
+upper_triangle = cache(np.triu_indices)
 
 
 def fine_structure(spectrum: np.ndarray, spacing: int = 1) -> np.ndarray:
@@ -36,7 +40,7 @@ def recurrence(fine: np.ndarray) -> np.ndarray:
     middle = fine[..., max(0, fine.shape[-2] - _MOST_FRAMES) // 2 :, :][..., :_MOST_FRAMES, :]
     units = middle / (np.linalg.norm(middle, axis=-1, keepdims=True) + _LEAST)
     cosines, frames = units @ units.mT, units.shape[-2]
-    ranked = np.sort(cosines[..., *np.triu_indices(frames, min(2, frames - 1))])
+    ranked = np.sort(cosines[..., *upper_triangle(frames, min(2, frames - 1))])
     near = [cosines.diagonal(min(lag, frames - 1), -2, -1).mean(-1) for lag in _LAGS]
     quantiles = ranked[..., np.round(_QUANTILES * (ranked.shape[-1] - 1)).astype(int)]
     return np.concatenate([quantiles, np.stack(near, -1)], -1)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genre_ray.features.layout import Layout
-from genre_ray.features.partials import fine_structure, intervals, recurrence
+from genre_ray.features.partials import fine_structure, intervals, recurrence, upper_triangle
 
 _RIPPLE_SPACINGS = (1, 2, 4)  # in bands; at 8 an octave, from single partials to formants
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16)  # in frames
@@ -70,7 +70,7 @@ def log_covariance(values: np.ndarray) -> np.ndarray:
     centered = values - values.mean(_TIME, np.float64, keepdims=True)
     spreads, directions = np.linalg.eigh(centered.mT @ centered / (values.shape[_TIME] - 1))
     logarithm = (directions * np.log(spreads.clip(min=0) + _FLOOR)[..., None, :]) @ directions.mT
-    return logarithm[..., *np.triu_indices(values.shape[-1])]
+    return logarithm[..., *upper_triangle(values.shape[-1])]
 
 
 def persistence(spectrum: np.ndarray) -> np.ndarray:

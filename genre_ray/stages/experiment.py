@@ -134,7 +134,7 @@ class Experiment:
             for trial in trials:
                 if not workers.agree(storage.is_file(trial.result_uri)):
                     trial.run(workers, "Training a trial model")
-            return final.run(workers, "Training the model")
+            return final.run(workers, "Training the model", is_kept=True)
 
         seconds = sum(fit.seconds for fit in (final, *trials))
         load = final.training.chosen.workload(self.training_set.tracks)
@@ -179,7 +179,8 @@ class Experiment:
         """The content of metrics.json."""
         data, training = self.data, self.inputs.training
         notes = []
-        if start is None and training.chosen.takes_encoder and not training.chosen.pools:
+        is_network = isinstance(training.chosen, NetworkMethod)
+        if start is None and training.chosen.takes_encoder and is_network:
             notes.append("The network started at random: no encoder or unlabelled set was given.")
         heard = np.zeros(len(held_out.targets), bool)
         if isinstance(start, SavedEncoder):

@@ -59,7 +59,9 @@ class Fit:
             math.inf if isinstance(self.start, Pretraining) else audio * self.training.chosen.cost
         )
 
-    def run(self, workers: Workers, title: str = "") -> tuple[Classifier, list[Entry]]:
+    def run(
+        self, workers: Workers, title: str = "", *, is_kept: bool = False
+    ) -> tuple[Classifier, list[Entry]]:
         """Train, and leave the probabilities of the test tracks, if any, at `result_uri`."""
         started, cache = time.process_time(), self.space.cache
         seconds = self.space.resources.checkpoint_seconds
@@ -70,6 +72,7 @@ class Fit:
             self.labelled.take(self.fold.rest),
             is_validation=self.fold.is_validation,
             checkpointer=checkpointer,
+            is_kept=is_kept,
         )
         if isinstance(self.start, Pretraining):
             encoders = EncoderCache(cache, self.key, checkpoint_seconds=seconds)
