@@ -176,6 +176,8 @@ def _with_excerpts(cells: pa.Table, uri: str) -> pa.Table:
 
 def _seconds(cells: pa.Table, name: str, uri: str) -> pa.Array:
     texts = columns.get(cells, name)
+    if texts.null_count == len(texts):
+        return pa.nulls(len(texts), pa.float64())
 
     def as_plain(text: str) -> str:
         try:
