@@ -15,6 +15,8 @@ from genre_ray import storage
 from genre_ray.cli.commands import COMMANDS
 from genre_ray.cli.config import settings_for
 from genre_ray.encoders.saved import SavedEncoder
+from genre_ray.execution.settings import Resources
+from genre_ray.execution.tasks import run_each
 from tests.processes import ROOT, finish, submit
 
 
@@ -167,3 +169,12 @@ def test_the_gpu_check_needs_no_ray_ffmpeg_or_s3():
         [sys.executable, "-c", code, "--device", "cpu", "--small"], cwd=ROOT, text=True
     )
     assert printed.count("agrees") == 15
+
+
+@pytest.mark.slow
+def test_only_one_brief_piece_stays_in_the_driver(joined):
+    def is_here(pieces, seconds):
+        options = {"seconds": seconds, "title": "", "shared": []}
+        return os.getpid() in run_each(lambda *_: os.getpid(), pieces, Resources(), **options)
+
+    assert [is_here([0], 1), is_here([0], 100), is_here([0, 1], 1)] == [True, False, False]

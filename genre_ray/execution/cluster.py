@@ -126,6 +126,13 @@ def nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
+def own_node_has_cpus() -> bool:
+    import ray
+
+    own = ray.get_runtime_context().get_node_id()
+    return any(node["NodeID"] == own and node["Resources"].get("CPU") for node in nodes())
+
+
 def on_node(node: str) -> Any:
     """A scheduling strategy. It is soft, so that a node that has just died does not fail a job."""
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy

@@ -16,6 +16,14 @@ def runs_here(resources: Resources, *, seconds: float, pieces: int) -> bool:
     return pieces == 1 and not (resources.device == "auto" and _has_gpu())
 
 
+def stays_with_driver(seconds: float) -> bool:
+    """On Ray, for one piece: a new worker would take about as long to import torch.
+
+    A head that offers no CPUs is spared all work.
+    """
+    return seconds <= RAY_PAYS_FROM_SECONDS and cluster.own_node_has_cpus()
+
+
 def _has_gpu() -> bool:
     import torch
 

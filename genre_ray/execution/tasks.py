@@ -9,7 +9,7 @@ import torch
 from genre_ray import progress
 from genre_ray.execution import capacity, cluster, gpus
 from genre_ray.execution.capacity import Claim
-from genre_ray.execution.placement import runs_here
+from genre_ray.execution.placement import runs_here, stays_with_driver
 from genre_ray.execution.relay import relay
 from genre_ray.execution.settings import Resources
 from genre_ray.threads import training_threads
@@ -33,7 +33,11 @@ def run_each[Piece, Result](
         each = _here(function, pieces, resources)
     else:
         claim = capacity.claim_for(len(pieces), resources, seconds)
-        each = _on_ray(function, pieces, resources, claim, shared)
+        cluster.check_shared(shared)
+        if len(pieces) == 1 and not claim.gpus and stays_with_driver(seconds):
+            each = _here(function, pieces, resources)
+        else:
+            each = _on_ray(function, pieces, resources, claim, shared)
     results: dict[int, Result] = {}
     progress.advance(title, 0, len(pieces))
     for number, result in each:
@@ -62,7 +66,6 @@ def _on_ray(
 ) -> Iterator[tuple[int, Any]]:
     import ray
 
-    cluster.check_shared(shared)
     task = ray.remote(
         num_cpus=claim.cpus,
         num_gpus=claim.gpus,

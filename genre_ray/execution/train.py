@@ -34,7 +34,7 @@ def on_workers[T](
     """Run `work` on every worker and return the leader's result.
 
     Ray Train replaces a lost worker and calls `work` again, which resumes from its own checkpoint.
-    Brief work is a plain task instead, which is done before Ray Train would have started.
+    Brief work is left to `run_each`, which is done before Ray Train would have started.
     """
     is_brief = seconds <= RAY_PAYS_FROM_SECONDS and not resources.workers
     if is_brief or runs_here(resources, seconds=seconds, pieces=1):
