@@ -64,13 +64,13 @@ def extract(inputs):
         uris = [f"s3://{BUCKET}/{number}.mp3" for number in range(len(inputs.songs))]
         for uri, song in zip(uris, inputs.songs, strict=True):
             storage.write(uri, song.read_bytes())
-        rate = count / command("extract", inputs.table(count, uris), "--out", f"s3://{BUCKET}/out")
-        print(f"  from and to S3, served by the same cores: {rate:.1f} tracks/s: {rate / bare:.0%}")
-        _read(f"s3://{BUCKET}/out", inputs.excerpts(count)[0])
-        table, fewer = inputs.table(count // 5, uris), count // 5
+        table, out = inputs.table(count, uris), f"s3://{BUCKET}/out"
         with delayed(server.port, _DISTANT_SECONDS):
-            rate = fewer / command("extract", table, "--out", f"s3://{BUCKET}/far")
-        print(f"  {fewer:,} tracks, S3 answering late: {rate:.1f} tracks/s: {rate / bare:.0%}")
+            far = count / command("extract", table, "--out", out)
+        print(
+            f"  from and to a distant S3, on the same cores: {far:.1f} tracks/s: {far / rate:.0%}"
+        )
+        _read(out, inputs.excerpts(count)[0])
 
 
 def _read(features, first_excerpt):
@@ -130,21 +130,18 @@ def predict(inputs):
     loaded = genre_ray.load_model(model)
     (warm,) = side_by_side(lambda: loaded.predict(song), rounds=9)
     print(f"  from Python, with the model loaded: {1000 * warm:.0f} ms")
-    for count in (inputs.tracks // 100, inputs.tracks // 5):
-        table = inputs.table(count)
-        floor = command("extract", table, "--out", inputs.work / f"floor-{count}")
-        for name in ("predict", "embed"):
-            ours = command(name, model, table, "--out", inputs.work / f"{name}.parquet")
-            print(
-                f"{name}, {count:,} MP3s: {ours:.1f} s; extract {floor:.1f} s: {ours / floor:.2f}×"
-            )
+    for count in (inputs.tracks // 100, inputs.tracks // 10):
+        table, stored = inputs.table(count), inputs.work / f"floor-{count}"
+        print(f"extract, {count:,} MP3s: {command('extract', table, '--out', stored):.1f} s")
         frames = _ours(inputs.excerpts(count)[-1])
-        labels, vectors = (
-            pq.read_table(inputs.work / f"{name}.parquet") for name in ("predict", "embed")
-        )
-        best = loaded.probabilities(frames).max()
-        check("  a probability", labels["probability_1"][-1].as_py(), best, 1e-3)
-        check("  a vector", vectors["embedding"][-1].as_py(), loaded.embedding(frames), 1e-3)
+        for name, column, expected in (
+            ("predict", "probability_1", loaded.probabilities(frames).max()),
+            ("embed", "embedding", loaded.embedding(frames)),
+        ):
+            for kind, source in {"audio": table, "features": stored}.items():
+                out = inputs.work / f"{name}-{kind}-{count}.parquet"
+                print(f"  {name} from {kind}: {command(name, model, source, '--out', out):.1f} s")
+                check("    its result", pq.read_table(out)[column][-1].as_py(), expected, 1e-3)
 
 
 def waits(inputs):
@@ -157,6 +154,7 @@ def waits(inputs):
         "finetune": ["finetune", inputs.features],
         "evaluate": ["evaluate", inputs.features],
         "evaluate scattering-svm": ["evaluate", inputs.features, "--method", "scattering-svm"],
+        "audit": ["audit", inputs.features],
         "a brief sweep": ["sweep", *brief[1:]],
     }
     for number, (name, words) in enumerate(jobs.items()):

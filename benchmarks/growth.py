@@ -1,13 +1,12 @@
 """Rows of `benchmarks.speed` that time one job at two sizes, ten times apart."""
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from benchmarks.clocks import timed
 from benchmarks.measure import command
-from benchmarks.tags_scale import generate
 from genre_ray import Splitting, TrackClassifier
 from genre_ray.classifiers.methods import METHODS
 from genre_ray.classifiers.task import HeldOut
@@ -77,31 +76,6 @@ def reporting(inputs):
 
     _tenfold("ten folds by artist", folding, 8000)
     _tenfold("metrics and the report", writing, 8000, warm_up=800)
-
-
-def library(inputs):
-    """Whole commands on a set of short, generated tracks, and a model of their tags."""
-    model, query = inputs.work / "tags-model", f"{0:024x}"
-
-    @cache
-    def stored(count):
-        generate(folder := str(inputs.work / f"library-{count}"), count, 50)
-        return folder
-
-    def seconds_for(words, suffix, count):
-        return command(*words, stored(count), "--out", f"{stored(count)}-{words[0]}{suffix}")
-
-    tags = ["finetune", "--label", "tags"]
-    command(*tags, stored(2000), "--out", model, "--no-score")
-    for words, suffix in (
-        (tags, ""),
-        (["audit"], ""),
-        (["evaluate", "--model", model], ""),
-        (["predict", model], ".parquet"),
-        (["embed", model], ".parquet"),
-    ):
-        _tenfold(words[0], partial(seconds_for, words, suffix), 2000)
-    _tenfold("similar", lambda n: command("similar", f"{stored(n)}-embed.parquet", query), 2000)
 
 
 @compute_threads()

@@ -70,21 +70,22 @@ def scattering(inputs):
 def decoding(inputs):
     import librosa
 
-    song = inputs.songs[0]
-    file = av.open(str(song))
-    packets = list(takewhile(lambda p: p.pts * p.time_base < 30, file.demux(audio=0)))
+    def each(song):
+        with av.open(str(song)) as file:
+            packets = list(takewhile(lambda p: p.pts * p.time_base < 30, file.demux(audio=0)))
 
-    def codec_alone():
-        for packet in packets:
-            packet.decode()
+            def codec_alone():
+                for packet in packets:
+                    packet.decode()
 
-    def theirs():
+            return side_by_side(partial(ours, song), partial(theirs, song), codec_alone, rounds=1)
+
+    def theirs(song):
         return librosa.load(song, offset=30, duration=30)[0]
 
-    check("the excerpt", load_audio(song, offset=30, duration=30), theirs(), 0.02)
-    times = side_by_side(
-        lambda: load_audio(song, offset=30, duration=30), theirs, codec_alone, rounds=9
-    )
+    ours = partial(load_audio, offset=30, duration=30)
+    check("the excerpt", ours(inputs.songs[0]), theirs(inputs.songs[0]), 0.02)
+    times = np.mean([each(song) for song in inputs.songs[:100]], 0)
     print(
         "decoding: {:.0f} ms; librosa {:.0f} ms; the codec alone {:.0f} ms".format(
             *np.multiply(times, 1000)

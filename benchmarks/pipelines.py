@@ -81,7 +81,10 @@ def convolution(_):
     seconds, examples = np.median([[e["seconds"], e["examples_per_second"]] for e in later], 0)
     rate = (twice.get_total_flops() - once.get_total_flops()) / seconds
     share = rate / product_rate("cpu", Workers().dtype("auto"))
-    print(f"the convolutional encoder: {examples:.0f} examples/s, {share:.0%} of the product rate")
+    print(
+        f"the convolutional encoder: {examples:.0f} examples/s, {rate / 1e9:.0f} GFLOP/s:"
+        f" {share:.0%} of the product rate"
+    )
 
 
 def distilled(inputs):

@@ -1,4 +1,4 @@
-"""Rows of `benchmarks.speed` for what follows training: the service, rescoring and searching."""
+"""Rows of `benchmarks.speed` for what follows training: the service and searching."""
 
 import itertools
 import os
@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import numpy as np
 import psutil
-import pyarrow.parquet as pq
 import requests
 
 import genre_ray
@@ -24,7 +23,7 @@ _MIXED_REQUESTS = 5000
 
 def serve(inputs):
     model, songs = genre_ray.load_model(inputs.model), inputs.songs
-    contents, count = [song.read_bytes() for song in songs], inputs.tracks // 5
+    contents, count = [song.read_bytes() for song in songs], inputs.tracks // 10
     bulk = count / command(
         "predict", inputs.model, inputs.table(count), "--out", inputs.work / "bulk.csv"
     )
@@ -88,23 +87,6 @@ def _gigabytes(service):
         with suppress(psutil.Error):
             total += process.memory_full_info().pss
     return total / 1e9
-
-
-def rescoring(inputs):
-    count, stored = inputs.tracks // 5, inputs.work / "to-rescore"
-    command("extract", table := inputs.table(count), "--out", stored)
-    for name in ("predict", "embed"):
-        outs = [inputs.work / f"{name}-{kind}.parquet" for kind in ("audio", "features")]
-        slow, fast = (
-            command(name, inputs.model, source, "--out", out)
-            for source, out in zip((table, stored), outs, strict=True)
-        )
-        print(
-            f"{name}, {count:,} tracks: from features {fast:.1f} s,"
-            f" from audio {slow:.1f} s: {slow / fast:.1f}×"
-        )
-        column = "probability_1" if name == "predict" else "embedding"
-        check("  its result", *(pq.read_table(out)[column].to_pylist() for out in outs), 1e-3)
 
 
 def similar(inputs):

@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, growth, kernels, pipelines, service
+from benchmarks import commands, daily, growth, kernels, pipelines, service
 from benchmarks.inputs import Inputs
 
 ROWS = {
@@ -26,12 +26,11 @@ ROWS = {
     "distilled": pipelines.distilled,
     "pretrained": pipelines.pretrained_features,
     "serve": service.serve,
-    "rescoring": service.rescoring,
     "similar": service.similar,
     "waits": commands.waits,
     "catalog": growth.catalog,
     "report": growth.reporting,
-    "library": growth.library,
+    "library": daily.library,
     "methods": growth.methods,
 }
 
@@ -48,7 +47,7 @@ def main():
         "--musicnn", nargs=2, metavar=("PYTHON", "MODEL"), help="see benchmarks/musicnn.py"
     )
     parser.add_argument(
-        "--tracks", type=int, default=10_000, help="for extract; predict gets a fifth"
+        "--tracks", type=int, default=10_000, help="for extract; predict gets a tenth"
     )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:

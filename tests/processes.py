@@ -53,7 +53,7 @@ def genre_ray(*words, status=0, **options):
 
 def submit(*words, env, cwd=ROOT):
     return subprocess.Popen(
-        ["ray", "job", "submit", *map(str, words)],
+        [Path(sys.executable).with_name("ray"), "job", "submit", *map(str, words)],
         env=os.environ | env,
         cwd=cwd,
         text=True,

@@ -3,6 +3,7 @@
 import warnings
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from benchmarks.clocks import side_by_side
 
@@ -21,8 +22,15 @@ def seconds(action, device, rounds=3):
 
 
 def product_rate(device, dtype, size=4096):
-    matrix = torch.randn(size, size, device=device).to(dtype)
-    return 2 * size**3 / seconds(lambda: matrix @ matrix, device)
+    """The best of a few sizes and, on a CPU, of both libraries: MKL is uneven on AMD's."""
+    rates = []
+    for side in (size // 4, size // 2, size):
+        matrix = torch.randn(side, side, device=device).to(dtype)
+        is_plain = device == "cpu" and dtype == torch.float32
+        for own in [matrix, matrix.numpy()] if is_plain else [matrix]:
+            with threadpool_limits(torch.get_num_threads(), "blas"):
+                rates.append(2 * side**3 / seconds(lambda m=own: m @ m, device))
+    return max(rates)
 
 
 def waits(action, device):
