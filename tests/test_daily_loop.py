@@ -237,9 +237,15 @@ def test_similar_tracks_of_an_id_a_file_and_a_new_song(command, vectors, music, 
     by_id, by_file, new = (own for _, own in rows)
     assert by_id["id"].tolist() == by_file["id"].tolist()
     np.testing.assert_allclose(by_id["similarity"], by_file["similarity"], atol=1e-3)
-    assert by_id["rank"].tolist() == [1, 2, 3, 4, 5]
+    assert by_id["rank"].tolist() == new["rank"].tolist() == [1, 2, 3, 4, 5]
     assert "garage/1-1.flac" not in set(by_id["id"])
-    assert by_id["id"].str.startswith("garage").all() and new["id"].str.startswith("techno").all()
+    assert by_id["id"].str.startswith("garage").all()
+
+
+def test_the_nearest_tracks_of_new_artists_songs_are_of_their_style(vectors, other_music):
+    rows = genre_ray.similar(vectors, other_music, top=5).to_pylist()
+    is_alike = [Path(row["query"]).parent.name == Path(row["id"]).parent.name for row in rows]
+    assert len(rows) == 200 and np.mean(is_alike) > 0.9  # 0.25 by chance
 
 
 @pytest.mark.parametrize("ending", ["csv", "tsv", "jsonl"])
