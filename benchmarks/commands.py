@@ -64,13 +64,11 @@ def extract(inputs):
         uris = [f"s3://{BUCKET}/{number}.mp3" for number in range(len(inputs.songs))]
         for uri, song in zip(uris, inputs.songs, strict=True):
             storage.write(uri, song.read_bytes())
-        table, out = inputs.table(count, uris), f"s3://{BUCKET}/out"
+        fewer, out = count // 3, f"s3://{BUCKET}/out"
         with delayed(server.port, _DISTANT_SECONDS):
-            far = count / command("extract", table, "--out", out)
-        print(
-            f"  from and to a distant S3, on the same cores: {far:.1f} tracks/s: {far / rate:.0%}"
-        )
-        _read(out, inputs.excerpts(count)[0])
+            far = fewer / command("extract", inputs.table(fewer, uris), "--out", out)
+        print(f"  {fewer:,} from and to a distant S3: {far:.1f} tracks/s: {far / rate:.0%}")
+        _read(out, inputs.excerpts(fewer)[0])
 
 
 def _read(features, first_excerpt):
