@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import soundfile
 import torch
@@ -18,6 +19,7 @@ from scipy.signal import correlate
 
 import genre_ray
 from genre_ray import FeatureDataset, GenreRayError, Library
+from genre_ray.evaluation.clips import clips_of
 from genre_ray.inference import neighbours
 from genre_ray.stages import stored_rows
 from tests.libraries import with_tags
@@ -317,3 +319,8 @@ def test_a_report_says_what_to_do_next_and_plays_what_it_names(command, music):
     page = Path("out/report.html").read_text()
     for step in ("Supply artists", "Label more of", "Pre-train", "<audio controls"):
         assert step in page
+
+
+def test_a_track_with_neither_audio_nor_a_recorded_size_gets_no_clip(tmp_path):
+    row = {"id": "a", "location": str(tmp_path / "a.mp3"), "starts": [0], "duration": None}
+    assert clips_of(["a"], pa.Table.from_pylist([row | {"source_size": None}])) == {}

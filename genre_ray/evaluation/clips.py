@@ -26,7 +26,7 @@ def clips_of(ids: Iterable[str], tracks: pa.Table) -> dict[str, str]:
     with suppress(GenreRayError, OSError):  # a feature set need not have its audio
         files = storage.describe(row["location"] for row in rows)
         sizes = {uri: file.size for uri, file in files.items()}
-        if rows := [row for row in rows if sizes.get(row["location"]) == row["source_size"]]:
+        if rows := [row for row in rows if sizes.get(row["location"], -1) == row["source_size"]]:
             found.update(_decoded(rows))
     return found
 
