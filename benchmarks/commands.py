@@ -128,7 +128,7 @@ def predict(inputs):
     loaded = genre_ray.load_model(model)
     (warm,) = side_by_side(lambda: loaded.predict(song), rounds=9)
     print(f"  from Python, with the model loaded: {1000 * warm:.0f} ms")
-    for count in (inputs.tracks // 100, inputs.tracks // 10):
+    for count in (inputs.tracks // 200, inputs.tracks // 20):
         table, stored = inputs.table(count), inputs.work / f"floor-{count}"
         print(f"extract, {count:,} MP3s: {command('extract', table, '--out', stored):.1f} s")
         frames = _ours(inputs.excerpts(count)[-1])

@@ -15,7 +15,7 @@ _TAGS = 50
 
 def library(inputs):
     """On short, generated tracks, with a model of their tags."""
-    for count in (inputs.tracks // 20, inputs.tracks // 2):
+    for count in (inputs.tracks // 40, inputs.tracks // 4):
         print(f"a library of {count:,} tracks")
         work = inputs.work / f"library-{count}"
         generate(features := str(work / "features"), count, _TAGS)

@@ -92,4 +92,4 @@ def methods(_):
         return timed(lambda: classifier.fit(tracks, labels).predict(tracks[::10]))[0]
 
     for method in METHODS.names():
-        _tenfold(method, partial(seconds_for, method), 100, warm_up=20)
+        _tenfold(method, partial(seconds_for, method), 50, warm_up=20)

@@ -110,7 +110,7 @@ def _theirs(excerpt):
 
 
 def pretrained_features(inputs):
-    count = inputs.tracks // 40
+    count = inputs.tracks // 50
     words = ["extract", inputs.table(count), "--features", f"hf:{_ENCODER}"]
     theirs = pool_rate(_theirs, inputs.excerpts(10 * os.cpu_count()))
     print(f"the example of {_ENCODER} in a pool: {theirs:.2f} tracks/s")

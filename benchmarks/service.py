@@ -23,7 +23,7 @@ _MIXED_REQUESTS = 5000
 
 def serve(inputs):
     model, songs = genre_ray.load_model(inputs.model), inputs.songs
-    contents, count = [song.read_bytes() for song in songs], inputs.tracks // 10
+    contents, count = [song.read_bytes() for song in songs], inputs.tracks // 20
     bulk = count / command(
         "predict", inputs.model, inputs.table(count), "--out", inputs.work / "bulk.csv"
     )

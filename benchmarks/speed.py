@@ -47,7 +47,7 @@ def main():
         "--musicnn", nargs=2, metavar=("PYTHON", "MODEL"), help="see benchmarks/musicnn.py"
     )
     parser.add_argument(
-        "--tracks", type=int, default=10_000, help="for extract; predict gets a tenth"
+        "--tracks", type=int, default=10_000, help="for extract; other rows take a share"
     )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
