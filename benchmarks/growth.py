@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from benchmarks.clocks import timed
 from benchmarks.measure import command
-from genre_ray import Splitting, TrackClassifier
+from genre_ray import Splitting, TrackClassifier, Training
 from genre_ray.classifiers.methods import METHODS
 from genre_ray.classifiers.task import HeldOut
 from genre_ray.evaluation import report
 from genre_ray.evaluation.splits import labelled
+from genre_ray.evaluation.summary import summary
 from genre_ray.threads import compute_threads
 
 _SHAPES = {"scattering": (81, 747), "spectrum": (1292, 513), "mfcc": (1292, 60)}  # of 30 s
@@ -42,7 +43,10 @@ def _tracks(count):
     names, artists = np.arange(count), np.random.default_rng(0).integers(count // 4, size=count)
     columns = dict.fromkeys(["id", "location", "audio_hash", "title"], names)
     columns |= {"artist": artists, "genre": artists % 20}
-    return pa.table({name: values.astype(str) for name, values in columns.items()})
+    unknown = dict.fromkeys(
+        ["starts", "duration", "source_size", "file_properties"], pa.nulls(count)
+    )
+    return pa.table({name: values.astype(str) for name, values in columns.items()} | unknown)
 
 
 def reporting(inputs):
@@ -57,20 +61,13 @@ def reporting(inputs):
         held_out = HeldOut(
             positions, positions % 10, data.targets, data.groups, shares, None, curves, 0
         )
-        about = dict.fromkeys(["method", "label", "split_description"], "")
-        about |= {
-            "notes": [],
-            "duplicates": [],
-            "comparison": [],
-            "failed": 0,
-            "measure": "accuracy",
-            "accidents": None,
-            "settings": {},
-        }
+        settings = {"pretraining": None}
+        folds, failures = data.folds(), data.tracks[:0]
 
         def write():
-            scores = about | data.task.metrics(held_out)
-            report.write_results(str(inputs.work), scores, data, held_out, data.tracks[:0])
+            scores = summary(data, folds, held_out, Training(), [])
+            scores |= {"failed": 0, "settings": settings}
+            report.write_results(str(inputs.work), scores, data, held_out, failures)
 
         return timed(write)[0]
 
@@ -92,4 +89,4 @@ def methods(_):
         return timed(lambda: classifier.fit(tracks, labels).predict(tracks[::10]))[0]
 
     for method in METHODS.names():
-        _tenfold(method, partial(seconds_for, method), 50, warm_up=20)
+        _tenfold(method, partial(seconds_for, method), 100, warm_up=20)
