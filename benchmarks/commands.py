@@ -136,10 +136,13 @@ def predict(inputs):
             ("predict", "probability_1", loaded.probabilities(frames).max()),
             ("embed", "embedding", loaded.embedding(frames)),
         ):
+            found = []
             for kind, source in {"audio": table, "features": stored}.items():
                 out = inputs.work / f"{name}-{kind}-{count}.parquet"
                 print(f"  {name} from {kind}: {command(name, model, source, '--out', out):.1f} s")
-                check("    its result", pq.read_table(out)[column][-1].as_py(), expected, 1e-3)
+                found.append(pq.read_table(out)[column].to_pylist())
+            check("    the last row from audio", found[0][-1], expected, 1e-3)
+            check("    every row from features", found[1], found[0], 1e-3)
 
 
 def waits(inputs):
